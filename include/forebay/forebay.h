@@ -1,0 +1,333 @@
+/* forebay: a CUDA memory pool that understands per-thread default streams (PTDS).
+ *
+ * Any thread may make any call. A call that fails returns a status, leaves its cause in
+ * forebay_last_error() and changes nothing. No call waits on the host for the GPU unless its comment
+ * says so. This header needs no CUDA header. */
+#ifndef FOREBAY_FOREBAY_H
+#define FOREBAY_FOREBAY_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FOREBAY_VERSION "0.1.0"
+#ifndef FOREBAY_API
+#define FOREBAY_API __attribute__((visibility("default")))
+#endif
+
+/* ---- Statuses ---- */
+
+typedef enum forebay_status {
+    FOREBAY_OK = 0,
+    FOREBAY_E_INVALID = 1,         /* a null or out-of-range argument */
+    FOREBAY_E_BAD_OPTION = 2,      /* an option string that cannot be read or honoured */
+    FOREBAY_E_BAD_POINTER = 3,     /* not a live block of this pool */
+    FOREBAY_E_OUT_OF_MEMORY = 4,   /* the limit or the device is full */
+    FOREBAY_E_FENCE_FORBIDDEN = 5, /* out of memory, with free memory behind a wide fence that is forbidden
+                                      by option `fence` or by an open capture */
+    FOREBAY_E_HOST_MEMORY = 6,     /* no host memory for the pool's own records */
+    FOREBAY_E_NO_DEVICE = 7,       /* no driver, or no such device */
+    FOREBAY_E_CUDA = 8,            /* a driver call failed; see forebay_last_cuda_error() */
+    FOREBAY_E_WRONG_CONTEXT = 9,   /* the stream belongs to another device or context */
+    FOREBAY_E_CONTEXT_LOST = 10,   /* the pool's context was reset or destroyed */
+    FOREBAY_E_UNSUPPORTED = 11,    /* this backing, device or driver cannot do that */
+    FOREBAY_E_SHUTDOWN = 12,       /* the pool is destroyed, main has returned, or this is a forked child */
+    FOREBAY_E_CORRUPTED = 13,      /* debug=on: the block's guard was overwritten; the block is freed */
+    FOREBAY_E_IO = 14              /* the trace file cannot be opened */
+} forebay_status;
+
+/* This thread's last failure, in words. Valid until its next failing call. */
+FOREBAY_API const char *forebay_last_error(void);
+/* The CUresult behind this thread's last failure, or 0. */
+FOREBAY_API int forebay_last_cuda_error(void);
+FOREBAY_API const char *forebay_status_name(forebay_status status);
+FOREBAY_API const char *forebay_version(void);
+
+/* ---- Streams ---- */
+
+typedef struct CUstream_st *forebay_stream; /* a cudaStream_t or CUstream */
+typedef struct CUevent_st *forebay_event;   /* a cudaEvent_t or CUevent */
+
+/* Stream 0 means what it means in the caller's translation unit (see the end of this file). */
+#define FOREBAY_STREAM_LEGACY ((forebay_stream)0x1)
+#define FOREBAY_STREAM_PER_THREAD ((forebay_stream)0x2)
+/* For forebay_free only: the stream that allocated, even a destroyed one or another thread's PTDS. */
+#define FOREBAY_STREAM_ORIGIN ((forebay_stream)0x10)
+/* For forebay_free only: after all work queued in the pool's context. Batches of these frees use the
+ * context fence, which breaks a capture that the pool has not seen. Refused under fence=never. */
+#define FOREBAY_STREAM_ALL ((forebay_stream)0x11)
+
+/* As a device number: the calling thread's current context, or device 0 when it has none. */
+#define FOREBAY_CURRENT_DEVICE (-1)
+
+/* ---- Pools ---- */
+
+typedef struct forebay_pool forebay_pool;
+
+/* Makes a pool from options such as "device=0,limit=8GiB", or NULL. They override FOREBAY_CONF. */
+FOREBAY_API forebay_status forebay_pool_create(const char *options, forebay_pool **pool);
+
+/* Ends allocation. Live blocks stay valid and may still be freed; the memory goes with the last of them.
+ * The call that releases it (this one or that free) acts as forebay_pool_trim does, so it may wait for
+ * the GPU. NULL is a no-op. A default pool cannot be destroyed. */
+FOREBAY_API forebay_status forebay_pool_destroy(forebay_pool *pool);
+
+/* The shared pool of a device's primary context, or with FOREBAY_CURRENT_DEVICE of the current context.
+ * It is made on first use from FOREBAY_CONF, and made anew after a device reset. */
+FOREBAY_API forebay_status forebay_default_pool(int device, forebay_pool **pool);
+
+/* Gives free memory back to the driver until at most keep_bytes are mapped, or nothing free is left.
+ * Waits on the host for the work that free memory is behind, and may use both wide fences. */
+FOREBAY_API forebay_status forebay_pool_trim(forebay_pool *pool, size_t keep_bytes);
+
+/* Changes headroom, release_threshold or fail_nth of a running pool. Other options are refused. */
+FOREBAY_API forebay_status forebay_pool_configure(forebay_pool *pool, const char *options);
+
+/* Lets kernels of another device reach the pool's memory, present and future, or stops them. */
+FOREBAY_API forebay_status forebay_pool_set_access(forebay_pool *pool, int device, int allowed);
+
+/* ---- Blocks ---- */
+
+/* Gives a 256-byte aligned block that is safe for work queued on stream from now on. Zero bytes gives
+ * NULL. On a capturing stream the block stays with the graph for as long as the graph can run.
+ * It waits on the host only as a last resort before a refusal: on a capturing stream, and where a
+ * backing without movable pages must release a chunk. A pinned pool allocates as forebay_alloc_ready. */
+FOREBAY_API forebay_status forebay_alloc(forebay_pool *pool, size_t bytes, forebay_stream stream, void **ptr);
+
+/* The same, at a power-of-two alignment of at most 2 MiB. */
+FOREBAY_API forebay_status forebay_alloc_aligned(forebay_pool *pool, size_t bytes, size_t alignment,
+                                                 forebay_stream stream, void **ptr);
+
+/* Gives a block that the host and every stream may use at once. Alignment 0 means 256. Past the headroom
+ * it waits on the host for freed memory rather than grow. The block's origin is FOREBAY_STREAM_ALL. */
+FOREBAY_API forebay_status forebay_alloc_ready(forebay_pool *pool, size_t bytes, size_t alignment,
+                                               void **ptr);
+
+/* Returns ptr to the pool. No new owner touches it before the end of the work queued so far on stream,
+ * on each stream named by forebay_use and, if it was allocated on a PTDS, on that PTDS. NULL is a no-op.
+ * Fails with FOREBAY_E_BAD_POINTER unless ptr is the start of a live block of this pool. */
+FOREBAY_API forebay_status forebay_free(forebay_pool *pool, void *ptr, forebay_stream stream);
+
+/* Says that stream uses the block that holds ptr, so that its free waits for that stream too. It does
+ * not order stream after the block's allocation or its writers: a fence does that. */
+FOREBAY_API forebay_status forebay_use(forebay_pool *pool, void *ptr, forebay_stream stream);
+
+/* The start and requested size of the live block that holds ptr. Either result may be NULL. */
+FOREBAY_API forebay_status forebay_block_find(forebay_pool *pool, const void *ptr, void **start,
+                                              size_t *bytes);
+
+/* Optional, before a thread parks: records an event behind all that has been freed on its PTDS so far,
+ * in every pool, which spares other threads a wide fence. */
+FOREBAY_API forebay_status forebay_thread_idle(void);
+
+/* No pool uses a wide fence between a hold and its release, which nest and may come from different
+ * threads. Put them around a graph capture that may make no call to the pool. */
+FOREBAY_API void forebay_wide_fences_hold(void);
+FOREBAY_API void forebay_wide_fences_release(void);
+
+/* ---- Out of memory ---- */
+
+typedef enum forebay_oom_answer { FOREBAY_OOM_FAIL = 0, FOREBAY_OOM_RETRY = 1 } forebay_oom_answer;
+
+/* Called in place of a refusal, with attempt counting from 1, with no lock held, on any number of threads
+ * at once. It may free and allocate; a refusal inside it does not call it again. */
+typedef forebay_oom_answer (*forebay_oom_handler)(forebay_pool *pool, size_t bytes, unsigned attempt,
+                                                  void *user);
+
+/* NULL removes the handler. Calls of the old one that have begun run on. */
+FOREBAY_API forebay_status forebay_pool_set_oom_handler(forebay_pool *pool, forebay_oom_handler handler,
+                                                        void *user);
+
+/* ---- Statistics ---- */
+
+typedef enum forebay_backing {
+    FOREBAY_BACKING_VIRTUAL = 0,
+    FOREBAY_BACKING_PLAIN = 1,
+    FOREBAY_BACKING_PINNED = 2,
+    FOREBAY_BACKING_MANAGED = 3
+} forebay_backing;
+
+/* Set size to sizeof(forebay_stats). Live bytes count each request rounded up to 256. */
+typedef struct forebay_stats {
+    size_t size;
+    int32_t device;
+    int32_t backing;      /* a forebay_backing */
+    uint64_t limit_bytes; /* 0 when there is none */
+    uint64_t page_bytes;
+    uint64_t live_bytes;
+    uint64_t live_blocks;
+    uint64_t peak_live_bytes; /* exact with one lane; else the true peak is from this to peak_held_bytes */
+    uint64_t peak_held_bytes; /* most that lanes have held at once, live or cached */
+    uint64_t mapped_bytes;    /* taken from the driver */
+    uint64_t peak_mapped_bytes;
+    uint64_t cached_bytes; /* mapped and not live */
+    uint64_t host_bytes;   /* host memory in the records of all pools */
+    uint64_t lanes;
+    uint64_t allocs;
+    uint64_t frees;
+    uint64_t refusals;
+    uint64_t legacy_calls; /* allocs and frees, by the kind of stream that they named */
+    uint64_t per_thread_calls;
+    uint64_t explicit_calls;
+    uint64_t capture_calls;
+    uint64_t streamless_calls; /* ready-now allocs, and frees on FOREBAY_STREAM_ORIGIN or _ALL */
+    uint64_t foreign_frees;    /* frees on a stream other than the one that allocated */
+    uint64_t misses;           /* allocs that their lane could not serve alone */
+    uint64_t records;          /* events recorded */
+    uint64_t waits;            /* times that a stream was made to wait, on the GPU */
+    uint64_t host_waits;
+    uint64_t pages_moved;
+    uint64_t legacy_fences;
+    uint64_t context_fences;
+} forebay_stats;
+
+/* Cheap counters: one visit to each lane, and no driver call. */
+FOREBAY_API forebay_status forebay_pool_stats(forebay_pool *pool, forebay_stats *stats);
+
+/* Starts the pool's and the lanes' peaks again from their present values. */
+FOREBAY_API forebay_status forebay_pool_reset_peaks(forebay_pool *pool);
+
+/* The largest block that would fit now, once free memory has been reclaimed. Walks all free ranges. */
+FOREBAY_API forebay_status forebay_pool_largest_fit(forebay_pool *pool, size_t *bytes);
+
+typedef enum forebay_lane_kind {
+    FOREBAY_LANE_LEGACY = 0,
+    FOREBAY_LANE_PER_THREAD = 1,
+    FOREBAY_LANE_EXPLICIT = 2,
+    FOREBAY_LANE_GRAPH = 3,
+    FOREBAY_LANE_READY = 4 /* ready-now blocks, and frees on FOREBAY_STREAM_ALL */
+} forebay_lane_kind;
+
+typedef struct forebay_lane_stats {
+    size_t size;
+    int32_t kind;   /* a forebay_lane_kind */
+    int32_t closed; /* its thread has exited, or its graph is gone */
+    uint64_t id;    /* the kernel's thread id, or CUDA's stream id or capture id */
+    uint64_t live_bytes;
+    uint64_t live_blocks;
+    uint64_t peak_live_bytes;
+    uint64_t held_bytes; /* its share of the mapped bytes: live and cached */
+    uint64_t cached_bytes;
+    uint64_t largest_free_bytes; /* the largest block that it could serve alone */
+    uint64_t allocs;
+    uint64_t frees;
+    uint64_t foreign_frees;
+} forebay_lane_stats;
+
+typedef struct forebay_block_info {
+    size_t size;
+    void *ptr;
+    uint64_t bytes;    /* as requested */
+    int32_t lane_kind; /* of the lane that allocated it */
+    uint64_t lane_id;
+} forebay_block_info;
+
+/* Call visit for each lane, or for each live block, of a snapshot. No lock is held while it runs. */
+FOREBAY_API forebay_status forebay_pool_lanes(forebay_pool *pool,
+                                              void (*visit)(const forebay_lane_stats *lane, void *user),
+                                              void *user);
+FOREBAY_API forebay_status forebay_pool_blocks(forebay_pool *pool,
+                                               void (*visit)(const forebay_block_info *block, void *user),
+                                               void *user);
+
+/* The statistics, the largest fit and the lanes as JSON, written as snprintf does: *length is the whole
+ * text's, without its terminator, even when capacity cuts it short. */
+FOREBAY_API forebay_status forebay_pool_stats_json(forebay_pool *pool, char *text, size_t capacity,
+                                                   size_t *length);
+
+/* A scope measures one task: the most by which this thread's allocations from pool have exceeded its
+ * frees since the scope began. Scopes nest, 32 deep; end closes this thread's innermost on pool. */
+FOREBAY_API forebay_status forebay_scope_begin(forebay_pool *pool);
+FOREBAY_API forebay_status forebay_scope_end(forebay_pool *pool, uint64_t *peak_bytes);
+
+/* Checks the pool's own records against each other; FOREBAY_E_CORRUPTED names the first that is wrong.
+ * It visits every block, so it is for tests. */
+FOREBAY_API forebay_status forebay_pool_validate(forebay_pool *pool);
+
+/* ---- Sharing with other processes ---- */
+
+typedef struct forebay_ipc_handle {
+    unsigned char chunk[64]; /* the cudaIpcMemHandle_t of the chunk that holds the block */
+    uint64_t offset_bytes;   /* of the exported pointer in that chunk */
+    uint64_t bytes;          /* from there to the block's end */
+} forebay_ipc_handle;
+
+/* Exports ptr, which may be interior, by legacy IPC. Needs backing=plain. The importer can reach the whole
+ * chunk. Order the two processes' work yourself, and keep the block live until the importer has closed. */
+FOREBAY_API forebay_status forebay_ipc_export(forebay_pool *pool, const void *ptr,
+                                              forebay_ipc_handle *handle);
+FOREBAY_API forebay_status forebay_ipc_open(int device, const forebay_ipc_handle *handle, void **ptr);
+FOREBAY_API forebay_status forebay_ipc_close(void *ptr);
+
+/* ---- Fences ---- */
+
+typedef struct forebay_fence forebay_fence;
+
+/* Marks the work queued on stream so far. The fence may be handed to any thread, and outlives the stream. */
+FOREBAY_API forebay_status forebay_fence_record(forebay_stream stream, forebay_fence **fence);
+/* Makes later work on stream wait, on the GPU, for the fence. */
+FOREBAY_API forebay_status forebay_fence_wait(forebay_fence *fence, forebay_stream stream);
+FOREBAY_API forebay_status forebay_fence_query(forebay_fence *fence, int *done);
+/* Waits on the host for the fence. */
+FOREBAY_API forebay_status forebay_fence_synchronize(forebay_fence *fence);
+/* The fence's event, which stays the fence's own. */
+FOREBAY_API forebay_event forebay_fence_event(const forebay_fence *fence);
+/* Waits that were queued on the fence still hold. NULL is a no-op. */
+FOREBAY_API forebay_status forebay_fence_destroy(forebay_fence *fence);
+
+/* ---- Cached streams and events ---- */
+
+/* A non-blocking stream, or an event without timing, from the device's cache. Release may come from any
+ * thread with any device current. A released stream's work runs on. */
+FOREBAY_API forebay_status forebay_stream_acquire(int device, forebay_stream *stream);
+FOREBAY_API forebay_status forebay_stream_release(forebay_stream stream);
+FOREBAY_API forebay_status forebay_event_acquire(int device, forebay_event *event);
+FOREBAY_API forebay_status forebay_event_release(forebay_event event);
+
+/* ---- Copies and fills ---- */
+
+/* Queue on stream, between any kinds of memory. As in CUDA, a copy to or from pageable host memory may
+ * wait for the stream. */
+FOREBAY_API forebay_status forebay_copy(void *to, const void *from, size_t bytes, forebay_stream stream);
+FOREBAY_API forebay_status forebay_fill(void *to, int byte, size_t bytes, forebay_stream stream);
+/* The same, then wait on the host for that work, and not for what other threads queue later. */
+FOREBAY_API forebay_status forebay_copy_sync(void *to, const void *from, size_t bytes, forebay_stream stream);
+FOREBAY_API forebay_status forebay_fill_sync(void *to, int byte, size_t bytes, forebay_stream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* ---- Stream 0 ----
+ * The exported functions take 0 as the legacy stream. In a translation unit built for per-thread default
+ * streams these macros turn it into the PTDS. The linker keeps one copy of an inline C++ function, so such
+ * a function must step round them, as (forebay_alloc)(...) does, and be given a stream other than 0. */
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+#define FOREBAY_STREAM_DEFAULT FOREBAY_STREAM_PER_THREAD
+
+static inline forebay_stream forebay_resolve_(forebay_stream stream)
+{
+    return stream ? stream : FOREBAY_STREAM_PER_THREAD;
+}
+
+#define forebay_alloc(pool, bytes, stream, ptr) forebay_alloc(pool, bytes, forebay_resolve_(stream), ptr)
+#define forebay_alloc_aligned(pool, bytes, alignment, stream, ptr) \
+    forebay_alloc_aligned(pool, bytes, alignment, forebay_resolve_(stream), ptr)
+#define forebay_free(pool, ptr, stream) forebay_free(pool, ptr, forebay_resolve_(stream))
+#define forebay_use(pool, ptr, stream) forebay_use(pool, ptr, forebay_resolve_(stream))
+#define forebay_fence_record(stream, fence) forebay_fence_record(forebay_resolve_(stream), fence)
+#define forebay_fence_wait(fence, stream) forebay_fence_wait(fence, forebay_resolve_(stream))
+#define forebay_copy(to, from, bytes, stream) forebay_copy(to, from, bytes, forebay_resolve_(stream))
+#define forebay_fill(to, byte, bytes, stream) forebay_fill(to, byte, bytes, forebay_resolve_(stream))
+#define forebay_copy_sync(to, from, bytes, stream) \
+    forebay_copy_sync(to, from, bytes, forebay_resolve_(stream))
+#define forebay_fill_sync(to, byte, bytes, stream) \
+    forebay_fill_sync(to, byte, bytes, forebay_resolve_(stream))
+#else
+#define FOREBAY_STREAM_DEFAULT FOREBAY_STREAM_LEGACY
+#endif
+
+#endif

@@ -1,0 +1,66 @@
+/* Small things that every layer uses. */
+#ifndef FOREBAY_BASE_BASE_H
+#define FOREBAY_BASE_BASE_H
+
+#include <assert.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+#define KIB ((uint64_t)1 << 10)
+#define MIB ((uint64_t)1 << 20)
+#define GIB ((uint64_t)1 << 30)
+#define CACHE_LINE_BYTES 64
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* a - b, or 0 when b is the larger. */
+static inline uint64_t excess(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+/* Both take a power of two. */
+static inline uint64_t round_down(uint64_t value, uint64_t unit)
+{
+    return value & ~(unit - 1);
+}
+
+static inline uint64_t round_up(uint64_t value, uint64_t unit)
+{
+    return round_down(value + unit - 1, unit);
+}
+
+static inline unsigned log2_floor(uint64_t value)
+{
+    return 63U - (unsigned)__builtin_clzll(value | 1);
+}
+
+static inline uint64_t power_of_two_ceil(uint64_t value)
+{
+    return value <= 1 ? 1 : (uint64_t)2 << log2_floor(value - 1);
+}
+
+static inline void atomic_raise(_Atomic uint64_t *value, uint64_t least)
+{
+    uint64_t seen = atomic_load(value);
+    while (seen < least && !atomic_compare_exchange_weak(value, &seen, least)) {
+    }
+}
+
+#endif
