@@ -1,0 +1,77 @@
+/* How a case fails or skips, and the small things that need no driver. */
+#include "support.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+void test_fail(const char *file, int line, const char *format, ...)
+{
+    va_list arguments;
+    flockfile(stdout);
+    printf("%s:%d: ", file, line);
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+    putchar('\n');
+    (void)fflush(stdout);
+    _exit(EXIT_FAILURE); /* other threads still run, so no destructor may */
+}
+
+void test_skip(const char *reason)
+{
+    puts(reason);
+    (void)fflush(stdout);
+    _exit(EXIT_SKIPPED);
+}
+
+void test_check_status(const char *file, int line, const char *call, int found, int wanted)
+{
+    if (found != wanted)
+        test_fail(file, line, "%s gave %s, not %s. Last error: %s", call, forebay_status_name(found),
+                  forebay_status_name(wanted), forebay_last_error());
+}
+
+static const char *result_name(int result)
+{
+    const char *name = NULL;
+    if (driver.cuGetErrorName)
+        driver.cuGetErrorName(result, &name);
+    return name ? name : "CUresult";
+}
+
+void test_check_result(const char *file, int line, const char *call, int found, int wanted)
+{
+    if (found != wanted)
+        test_fail(file, line, "%s gave %s (%d), not %s (%d)\n%s", call, result_name(found), found,
+                  result_name(wanted), wanted, test_simulated() ? forebay_sim_report_text() : "");
+}
+
+void test_check_contains(const char *file, int line, const char *text, const char *part)
+{
+    if (!text || !strstr(text, part))
+        test_fail(file, line, "no \"%s\" in \"%s\"", part, text ? text : "(null)");
+}
+
+uint64_t test_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+void test_sleep_ms(unsigned ms)
+{
+    nanosleep(&(struct timespec){.tv_sec = ms / 1000, .tv_nsec = (long)(ms % 1000) * 1000000}, NULL);
+}
+
+/* SplitMix64. */
+uint64_t test_random(uint64_t *state)
+{
+    uint64_t value = *state += 0x9E3779B97F4A7C15U;
+    value = (value ^ (value >> 30)) * 0xBF58476D1CE4E5B9U;
+    value = (value ^ (value >> 27)) * 0x94D049BB133111EBU;
+    return value ^ (value >> 31);
+}
