@@ -15,7 +15,12 @@ struct observed {
     forebay_stream stream; /* as named, never 0; FOREBAY_STREAM_ALL for a ready-now allocation */
     bool capturing;        /* the stream is capturing */
     bool guarded;          /* free: what observe_alloc answered for this block */
+    bool shared;           /* free: forebay_use has named the block, or a graph holds it */
 };
+
+/* Before the backing is chosen. compute-sanitizer follows blocks only inside cuMemAlloc chunks, so under
+ * it the virtual backing becomes the plain one, unless an option needs mapped pages. */
+void observer_adapt_options(struct options *options);
 
 /* Gives NULL, with success, when nothing watches. */
 forebay_status observer_create(const struct options *options, const struct context *context,
@@ -31,6 +36,9 @@ void observe_refusal(struct observer *observer, const struct observed *call);
 /* After the free is sure to succeed and before anyone can be given the block. FOREBAY_E_CORRUPTED, with
  * its message, goes to the caller, and the block is freed all the same. */
 forebay_status observe_free(struct observer *observer, const struct observed *call);
+
+/* Puts the trace so far in its file: for forebay_pool_destroy, when live blocks keep the observer. */
+void observe_flush(struct observer *observer);
 
 /* Addresses that the pool takes from the driver (a chunk, or a reservation of pages), and gives back.
  * These two may be called under the pool's lock. */

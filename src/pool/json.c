@@ -1,0 +1,102 @@
+/* The statistics as JSON, from the public calls alone. A key is the name of its field in forebay.h. */
+#include "base/base.h"
+#include "base/error.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+struct json {
+    char *text;
+    size_t capacity;
+    size_t length; /* of the whole text, which may pass capacity */
+    size_t lanes;
+};
+
+__attribute__((format(printf, 2, 3))) static void put(struct json *json, const char *format, ...)
+{
+    size_t room = excess(json->capacity, json->length);
+    va_list arguments;
+    va_start(arguments, format);
+    json->length += (size_t)vsnprintf(room ? json->text + json->length : NULL, room, format, arguments);
+    va_end(arguments);
+}
+
+#define PUT_FIELD(json, record, field) put(json, ", \"" #field "\": %" PRIu64, (record)->field)
+
+static void put_lane(const forebay_lane_stats *lane, void *user)
+{
+    static const char *const kinds[] = {"legacy", "per_thread", "explicit", "graph", "ready"};
+    struct json *json = user;
+    put(json, "%s{\"kind\": \"%s\", \"closed\": %s", json->lanes++ ? ", " : "", kinds[lane->kind],
+        lane->closed ? "true" : "false");
+    PUT_FIELD(json, lane, id);
+    PUT_FIELD(json, lane, live_bytes);
+    PUT_FIELD(json, lane, live_blocks);
+    PUT_FIELD(json, lane, peak_live_bytes);
+    PUT_FIELD(json, lane, held_bytes);
+    PUT_FIELD(json, lane, cached_bytes);
+    PUT_FIELD(json, lane, largest_free_bytes);
+    PUT_FIELD(json, lane, allocs);
+    PUT_FIELD(json, lane, frees);
+    PUT_FIELD(json, lane, foreign_frees);
+    put(json, "}");
+}
+
+static void put_stats(struct json *json, const forebay_stats *stats)
+{
+    static const char *const backings[] = {"virtual", "plain", "pinned", "managed"};
+    put(json, "\"device\": %" PRId32 ", \"backing\": \"%s\"", stats->device, backings[stats->backing]);
+    PUT_FIELD(json, stats, limit_bytes);
+    PUT_FIELD(json, stats, page_bytes);
+    PUT_FIELD(json, stats, live_bytes);
+    PUT_FIELD(json, stats, live_blocks);
+    PUT_FIELD(json, stats, peak_live_bytes);
+    PUT_FIELD(json, stats, peak_held_bytes);
+    PUT_FIELD(json, stats, mapped_bytes);
+    PUT_FIELD(json, stats, peak_mapped_bytes);
+    PUT_FIELD(json, stats, cached_bytes);
+    PUT_FIELD(json, stats, host_bytes);
+    PUT_FIELD(json, stats, lanes);
+    PUT_FIELD(json, stats, allocs);
+    PUT_FIELD(json, stats, frees);
+    PUT_FIELD(json, stats, refusals);
+    PUT_FIELD(json, stats, legacy_calls);
+    PUT_FIELD(json, stats, per_thread_calls);
+    PUT_FIELD(json, stats, explicit_calls);
+    PUT_FIELD(json, stats, capture_calls);
+    PUT_FIELD(json, stats, streamless_calls);
+    PUT_FIELD(json, stats, foreign_frees);
+    PUT_FIELD(json, stats, misses);
+    PUT_FIELD(json, stats, records);
+    PUT_FIELD(json, stats, waits);
+    PUT_FIELD(json, stats, host_waits);
+    PUT_FIELD(json, stats, pages_moved);
+    PUT_FIELD(json, stats, legacy_fences);
+    PUT_FIELD(json, stats, context_fences);
+}
+
+forebay_status forebay_pool_stats_json(forebay_pool *pool, char *text, size_t capacity, size_t *length)
+{
+    if (!text && capacity)
+        return fail(FOREBAY_E_INVALID, "forebay_pool_stats_json: text is NULL and capacity is not 0");
+    forebay_stats stats = {.size = sizeof stats};
+    size_t largest_fit_bytes = 0;
+    forebay_status status = forebay_pool_stats(pool, &stats);
+    if (status == FOREBAY_OK)
+        status = forebay_pool_largest_fit(pool, &largest_fit_bytes);
+    if (status != FOREBAY_OK)
+        return status;
+
+    struct json json = {.text = text, .capacity = capacity};
+    put(&json, "{");
+    put_stats(&json, &stats);
+    put(&json, ", \"largest_fit_bytes\": %zu, \"lane_stats\": [", largest_fit_bytes);
+    status = forebay_pool_lanes(pool, put_lane, &json);
+    put(&json, "]}");
+    if (status != FOREBAY_OK && capacity)
+        text[0] = '\0';
+    if (status == FOREBAY_OK && length)
+        *length = json.length;
+    return status;
+}

@@ -1,0 +1,206 @@
+/* NVTX is a set of headers that forward to a tool, when one is attached. Ranges need nvToolsExt.h, and the
+ * memory annotations need nvToolsExtMem.h, which older Toolkits lack. */
+#include "pool/observe_nvtx.h"
+
+#include "base/host.h"
+#include "pool/observe.h"
+
+#include <pthread.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+
+static nvtxDomainHandle_t domain_handle;
+
+static void create_domain(void)
+{
+    domain_handle = nvtxDomainCreateA("forebay");
+}
+
+static nvtxDomainHandle_t domain(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_domain);
+    return domain_handle;
+}
+
+void observe_range_push(const char *name)
+{
+    nvtxEventAttributes_t range = {.version = NVTX_VERSION,
+                                   .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+                                   .messageType = NVTX_MESSAGE_TYPE_ASCII,
+                                   .message.ascii = name};
+    nvtxDomainRangePushEx(domain(), &range);
+}
+
+void observe_range_pop(void)
+{
+    nvtxDomainRangePop(domain());
+}
+#else
+void observe_range_push(const char *name)
+{
+    (void)name;
+}
+
+void observe_range_pop(void)
+{
+}
+#endif
+
+/* A chunk, or an open region of one. Those of one tree never overlap. */
+struct span {
+    uint64_t start, end;
+    void *heap; /* the tool's handle of the chunk */
+};
+
+#if __has_include(<nvtx3/nvToolsExtMem.h>)
+#include <nvtx3/nvToolsExtMem.h>
+
+bool sanitizer_is_attached(void)
+{
+    const char *tool = getenv("NVTX_INJECTION64_PATH");
+    return tool && strstr(tool, "libsanitizer-collection");
+}
+
+static void register_heap(struct span *chunk)
+{
+    nvtxMemVirtualRangeDesc_t range = {.size = chunk->end - chunk->start, .ptr = (void *)chunk->start};
+    nvtxMemHeapDesc_t heap = {.extCompatID = NVTX_EXT_COMPATID_MEM,
+                              .structSize = sizeof heap,
+                              .usage = NVTX_MEM_HEAP_USAGE_TYPE_SUB_ALLOCATOR,
+                              .type = NVTX_MEM_TYPE_VIRTUAL_ADDRESS,
+                              .typeSpecificDescSize = sizeof range,
+                              .typeSpecificDesc = &range};
+    chunk->heap = nvtxMemHeapRegister(domain(), &heap);
+}
+
+static void unregister_heap(const struct span *chunk)
+{
+    nvtxMemHeapUnregister(domain(), chunk->heap);
+}
+
+static void register_region(const struct span *region)
+{
+    nvtxMemVirtualRangeDesc_t range = {.size = region->end - region->start, .ptr = (void *)region->start};
+    nvtxMemRegionsRegisterBatch_t batch = {.extCompatID = NVTX_EXT_COMPATID_MEM,
+                                           .structSize = sizeof batch,
+                                           .regionType = NVTX_MEM_TYPE_VIRTUAL_ADDRESS,
+                                           .heap = region->heap,
+                                           .regionCount = 1,
+                                           .regionDescElementSize = sizeof range,
+                                           .regionDescElements = &range};
+    nvtxMemRegionsRegister(domain(), &batch);
+}
+
+static void unregister_region(const struct span *region)
+{
+    nvtxMemRegionRef_t reference = {.pointer = (void *)region->start};
+    nvtxMemRegionsUnregisterBatch_t batch = {.extCompatID = NVTX_EXT_COMPATID_MEM,
+                                             .structSize = sizeof batch,
+                                             .refType = NVTX_MEM_REGION_REF_TYPE_POINTER,
+                                             .refCount = 1,
+                                             .refElementSize = sizeof reference,
+                                             .refElements = &reference};
+    nvtxMemRegionsUnregister(domain(), &batch);
+}
+#else
+bool sanitizer_is_attached(void)
+{
+    return false;
+}
+
+#define register_heap(chunk) ((void)(chunk))
+#define unregister_heap(chunk) ((void)(chunk))
+#define register_region(region) ((void)(region))
+#define unregister_region(region) ((void)(region))
+#endif
+
+/* Spans that overlap are equal, so a search finds one that overlaps the key. */
+static int compare_spans(const void *left, const void *right)
+{
+    const struct span *a = left;
+    const struct span *b = right;
+    return (a->start >= b->end) - (a->end <= b->start);
+}
+
+static struct span *find_span(void *const *tree, uint64_t start, uint64_t end)
+{
+    struct span **found = tfind(&(struct span){start, end, NULL}, tree, compare_spans);
+    return found ? *found : NULL;
+}
+
+static void free_span(void *span)
+{
+    host_free(span, sizeof(struct span));
+}
+
+static struct span *add_span(void **tree, struct span value)
+{
+    struct span *span = host_alloc(sizeof *span);
+    if (!span)
+        return NULL;
+    *span = value;
+    if (tsearch(span, tree, compare_spans))
+        return span;
+    free_span(span);
+    return NULL;
+}
+
+static struct span take_span(void **tree, struct span *span)
+{
+    struct span value = *span;
+    tdelete(span, tree, compare_spans);
+    free_span(span);
+    return value;
+}
+
+static void open_region(struct annotations *annotations, struct span region)
+{
+    if (region.start < region.end && add_span(&annotations->regions, region))
+        register_region(&region);
+}
+
+void annotate_close(struct annotations *annotations, uint64_t address, uint64_t bytes)
+{
+    uint64_t end = address + bytes;
+    for (struct span *found; (found = find_span(&annotations->regions, address, end));) {
+        struct span region = take_span(&annotations->regions, found);
+        unregister_region(&region);
+        open_region(annotations, (struct span){region.start, address, region.heap});
+        open_region(annotations, (struct span){end, region.end, region.heap});
+    }
+}
+
+void annotate_open(struct annotations *annotations, uint64_t address, uint64_t bytes)
+{
+    const struct span *chunk = find_span(&annotations->chunks, address, address + 1);
+    annotate_close(annotations, address, bytes);
+    if (chunk)
+        open_region(annotations, (struct span){address, address + bytes, chunk->heap});
+}
+
+void annotate_chunk(struct annotations *annotations, uint64_t address, uint64_t bytes)
+{
+    struct span *chunk = add_span(&annotations->chunks, (struct span){address, address + bytes, NULL});
+    if (chunk)
+        register_heap(chunk);
+}
+
+void annotate_chunk_gone(struct annotations *annotations, uint64_t address, uint64_t bytes)
+{
+    annotate_close(annotations, address, bytes);
+    for (struct span *found; (found = find_span(&annotations->chunks, address, address + bytes));) {
+        struct span chunk = take_span(&annotations->chunks, found);
+        unregister_heap(&chunk);
+    }
+}
+
+void annotations_destroy(struct annotations *annotations)
+{
+    tdestroy(annotations->regions, free_span);
+    tdestroy(annotations->chunks, free_span);
+}
