@@ -17,6 +17,11 @@ struct context {
 forebay_status context_primary(int device, struct context *context);
 /* The calling thread's context. When it has none, device 0's primary, which is not made current. */
 forebay_status context_current(struct context *context);
+/* A public call's device number: context_current for FOREBAY_CURRENT_DEVICE, else context_primary. */
+static inline forebay_status context_of_device(int device, struct context *context)
+{
+    return device == FOREBAY_CURRENT_DEVICE ? context_current(context) : context_primary(device, context);
+}
 
 /* False once the context has been reset or destroyed. Its streams and events are then gone too. */
 bool context_is_alive(const struct context *context);

@@ -56,7 +56,7 @@ static bool find_own_folder(char folder[PATH_MAX])
 /* One that is loaded already, then ours, then whichever the loader finds. */
 static void *open_sim(void)
 {
-    static const char *const places[] = {".", FOREBAY_BIN_TO_LIB};
+    static const char *const places[] = {".", "../lib", FOREBAY_BIN_TO_LIB};
     char folder[PATH_MAX];
     char path[PATH_MAX];
     void *library = dlopen(SIM_LIBRARY, OPEN_FLAGS | RTLD_NOLOAD);

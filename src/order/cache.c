@@ -1,0 +1,247 @@
+/* A shelf of idle streams and events for each context, and a table of those that users hold.
+ * Shelves go by context id, so nothing from before a reset is ever handed out. */
+#include "order/cache.h"
+
+#include "base/error.h"
+#include "base/host.h"
+#include "base/process.h"
+
+#include <pthread.h>
+
+#define LEASE_BUCKET_BITS 12
+
+static const size_t most_idle[CACHED_KINDS] = {[CACHED_STREAM] = 128, [CACHED_EVENT] = 1024};
+static const char *const kind_names[CACHED_KINDS] = {[CACHED_STREAM] = "stream", [CACHED_EVENT] = "event"};
+
+struct shelf {
+    struct context context;
+    struct cached *idle[CACHED_KINDS];
+    size_t idle_count[CACHED_KINDS];
+    struct shelf *next;
+};
+
+/* Guards the two below. Only driver calls that scale with threads are made under it. */
+static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct shelf *shelves;
+static struct cached *leases[1 << LEASE_BUCKET_BITS]; /* by handle, newest first */
+
+static struct shelf *find_shelf(const struct context *context)
+{
+    struct shelf *shelf = shelves;
+    while (shelf && shelf->context.id != context->id)
+        shelf = shelf->next;
+    return shelf;
+}
+
+/* Their handles died with the context, so only our records are left to free. */
+static void drop_dead_shelves(void)
+{
+    for (struct shelf **link = &shelves; *link;) {
+        struct shelf *shelf = *link;
+        if (context_is_alive(&shelf->context)) {
+            link = &shelf->next;
+            continue;
+        }
+        for (int kind = 0; kind < CACHED_KINDS; kind++) {
+            while (shelf->idle[kind]) {
+                struct cached *item = shelf->idle[kind];
+                shelf->idle[kind] = item->next;
+                host_free(item, sizeof *item);
+            }
+        }
+        *link = shelf->next;
+        host_free(shelf, sizeof *shelf);
+    }
+}
+
+static struct shelf *add_shelf(const struct context *context)
+{
+    drop_dead_shelves();
+    struct shelf *shelf = host_alloc(sizeof *shelf);
+    if (shelf) {
+        shelf->context = *context;
+        shelf->next = shelves;
+        shelves = shelf;
+    }
+    return shelf;
+}
+
+/* A stream released inside a capture stays part of it until the capture ends. */
+static bool is_ready_for_reuse(const struct cached *item)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    return item->kind == CACHED_EVENT ||
+           (driver.cuStreamIsCapturing(item->handle, &capture) == CUDA_SUCCESS &&
+            capture == CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
+static struct cached *take_idle(struct shelf *shelf, enum cached_kind kind)
+{
+    struct cached **link = &shelf->idle[kind];
+    while (*link && !is_ready_for_reuse(*link))
+        link = &(*link)->next;
+    struct cached *item = *link;
+    if (item) {
+        *link = item->next;
+        shelf->idle_count[kind]--;
+    }
+    return item;
+}
+
+static forebay_status create_handle(struct cached *item)
+{
+    struct visit visit;
+    CUstream stream = NULL;
+    CUevent event = NULL;
+    forebay_status status = context_enter(&item->context, &visit);
+    if (status)
+        return status;
+    if (item->kind == CACHED_STREAM) {
+        status = DRIVER(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+        item->handle = stream;
+    } else {
+        status = DRIVER(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+        item->handle = event;
+    }
+    context_leave(&visit);
+    return status;
+}
+
+forebay_status cache_take(const struct context *context, enum cached_kind kind, struct cached **taken)
+{
+    pthread_mutex_lock(&cache_lock);
+    struct shelf *shelf = find_shelf(context);
+    if (!shelf)
+        shelf = add_shelf(context);
+    *taken = shelf ? take_idle(shelf, kind) : NULL;
+    pthread_mutex_unlock(&cache_lock);
+    if (*taken)
+        return FOREBAY_OK;
+
+    struct cached *item = shelf ? host_alloc(sizeof *item) : NULL;
+    if (!item)
+        return fail_host_memory();
+    item->kind = kind;
+    item->context = *context;
+    forebay_status status = create_handle(item);
+    if (status)
+        host_free(item, sizeof *item);
+    else
+        *taken = item;
+    return status;
+}
+
+void cache_discard(struct cached *item)
+{
+    struct visit visit;
+    if (!process_is_over() && context_is_alive(&item->context) && !context_enter(&item->context, &visit)) {
+        if (item->kind == CACHED_STREAM)
+            driver.cuStreamDestroy(item->handle);
+        else
+            driver.cuEventDestroy(item->handle);
+        context_leave(&visit);
+    }
+    host_free(item, sizeof *item);
+}
+
+static bool shelve(struct cached *item)
+{
+    pthread_mutex_lock(&cache_lock);
+    struct shelf *shelf = find_shelf(&item->context);
+    bool has_room = shelf && shelf->idle_count[item->kind] < most_idle[item->kind];
+    if (has_room) {
+        item->next = shelf->idle[item->kind];
+        shelf->idle[item->kind] = item;
+        shelf->idle_count[item->kind]++;
+    }
+    pthread_mutex_unlock(&cache_lock);
+    return has_room;
+}
+
+void cache_put(struct cached *item)
+{
+    if (process_is_over() || !shelve(item)) /* a forked child may have inherited the lock held */
+        cache_discard(item);
+}
+
+/* ---- Raw handles for users ---- */
+
+static struct cached **bucket_of(const void *handle)
+{
+    return &leases[(uint64_t)(uintptr_t)handle * 0x9E3779B97F4A7C15U >> (64 - LEASE_BUCKET_BITS)];
+}
+
+static forebay_status acquire(int device, enum cached_kind kind, void **handle)
+{
+    struct context context;
+    struct cached *item = NULL;
+    forebay_status status = context_of_device(device, &context);
+    if (!status)
+        status = cache_take(&context, kind, &item);
+    if (status)
+        return status;
+    *handle = item->handle;
+    pthread_mutex_lock(&cache_lock);
+    item->next = *bucket_of(item->handle);
+    *bucket_of(item->handle) = item;
+    pthread_mutex_unlock(&cache_lock);
+    return FOREBAY_OK;
+}
+
+/* After a reset a new handle may equal a dead one that is still held. Ending the oldest lease first keeps
+ * the live one off the shelf until both holders are done. */
+static struct cached *end_lease(enum cached_kind kind, const void *handle)
+{
+    struct cached **oldest = NULL;
+    pthread_mutex_lock(&cache_lock);
+    for (struct cached **link = bucket_of(handle); *link; link = &(*link)->next)
+        if ((*link)->handle == handle && (*link)->kind == kind)
+            oldest = link;
+    struct cached *item = oldest ? *oldest : NULL;
+    if (item)
+        *oldest = item->next;
+    pthread_mutex_unlock(&cache_lock);
+    return item;
+}
+
+static forebay_status release(enum cached_kind kind, void *handle)
+{
+    if (!handle || process_is_over())
+        return FOREBAY_OK;
+    struct cached *item = end_lease(kind, handle);
+    if (!item)
+        return fail(FOREBAY_E_INVALID, "%s %p did not come from forebay_%s_acquire, or was released already",
+                    kind_names[kind], handle, kind_names[kind]);
+    cache_put(item);
+    return FOREBAY_OK;
+}
+
+forebay_status forebay_stream_acquire(int device, forebay_stream *stream)
+{
+    void *handle = NULL;
+    if (!stream)
+        return fail(FOREBAY_E_INVALID, "forebay_stream_acquire: stream is NULL");
+    forebay_status status = acquire(device, CACHED_STREAM, &handle);
+    *stream = handle;
+    return status;
+}
+
+forebay_status forebay_stream_release(forebay_stream stream)
+{
+    return release(CACHED_STREAM, stream);
+}
+
+forebay_status forebay_event_acquire(int device, forebay_event *event)
+{
+    void *handle = NULL;
+    if (!event)
+        return fail(FOREBAY_E_INVALID, "forebay_event_acquire: event is NULL");
+    forebay_status status = acquire(device, CACHED_EVENT, &handle);
+    *event = handle;
+    return status;
+}
+
+forebay_status forebay_event_release(forebay_event event)
+{
+    return release(CACHED_EVENT, event);
+}
