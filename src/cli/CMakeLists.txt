@@ -1,0 +1,15 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(forebay_cli_objects OBJECT ${sources})
+target_link_libraries(forebay_cli_objects PUBLIC forebay_internal)
+target_include_directories(forebay_cli_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(forebay_cli_objects PRIVATE FOREBAY_BIN_TO_LIB="${FOREBAY_BIN_TO_LIB}")
+
+add_executable(forebay_cli)
+target_link_libraries(forebay_cli PRIVATE forebay_cli_objects forebay_core forebay_jemalloc)
+set_target_properties(forebay_cli PROPERTIES OUTPUT_NAME forebay INSTALL_RPATH $ORIGIN/${FOREBAY_BIN_TO_LIB}
+                      INSTALL_RPATH_USE_LINK_PATH ON)
+foreach(loaded forebay_sim forebay_preload)
+    if(TARGET ${loaded})
+        add_dependencies(forebay_cli ${loaded})
+    endif()
+endforeach()

@@ -1,0 +1,106 @@
+/* The forebay program: finds the command that was asked for, and holds what the commands share. */
+#include "base/error.h"
+#include "base/words.h"
+#include "cli/commands.h"
+#include "driver/driver.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#pragma weak command_run
+#pragma weak command_replay
+#pragma weak command_report
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {"demo", command_demo, "Shuffle buffers between threads, and check every byte"},
+    {"run", command_run, "Run an unchanged CUDA program on the pool"},
+    {"replay", command_replay, "Play an allocation log, on a GPU or the simulated device"},
+    {"report", command_report, "Turn an allocation log into an HTML page"},
+    {"doctor", command_doctor, "Say what this machine offers, and what each absence means"},
+    {"options", command_options, "List the pool's options, or check a string of them"},
+};
+
+int usage_error(const char *command, const char *format, ...)
+{
+    const char *space = *command ? " " : "";
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "forebay%s%s: ", space, command);
+    vfprintf(stderr, format, arguments);
+    fprintf(stderr, "\nTry 'forebay%s%s --help'.\n", space, command);
+    va_end(arguments);
+    return EXIT_USAGE;
+}
+
+forebay_status load_gpu_or_sim(bool simulate)
+{
+    if (!simulate) {
+        const char *named = getenv("FOREBAY_DRIVER");
+        forebay_status status = driver_load();
+        if (status != FOREBAY_E_NO_DEVICE || (named && *named))
+            return status;
+    }
+    return setenv("FOREBAY_DRIVER", "sim", 1) == 0 ? driver_load() : fail_host_memory();
+}
+
+static void print_help(FILE *out)
+{
+    fputs("forebay: a CUDA memory pool that understands per-thread default streams\n\n"
+          "Usage: forebay COMMAND [ARGUMENTS]\n"
+          "       forebay --help | --version\n\n"
+          "Commands:\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-9s%s\n", commands[i].name, commands[i].summary);
+    fputs("\nEach command answers --help.\n\n"
+          "Environment:\n"
+          "  FOREBAY_CONF    options for every pool, such as limit=8GiB,debug=on\n"
+          "  FOREBAY_DRIVER  cuda, sim for the simulated device, or the path of a driver library\n",
+          out);
+}
+
+static int run_command(int argc, char **argv)
+{
+    struct span name = {argv[0], argv[0] + strlen(argv[0])};
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(argv[0], commands[i].name) == 0)
+            return commands[i].run(argc, argv);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (word_distance(name, commands[i].name) <= 2)
+            return usage_error("", "unknown command '%s'; did you mean '%s'?", argv[0], commands[i].name);
+    return usage_error("", "unknown %s '%s'", argv[0][0] == '-' ? "flag" : "command", argv[0]);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[1], "help") == 0 && argc > 2)
+        return run_command(2, (char *[]){argv[2], "--help", NULL});
+    if (strcmp(argv[1], "help") == 0 || strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+        print_help(stdout);
+    else if (strcmp(argv[1], "version") == 0 || strcmp(argv[1], "--version") == 0)
+        printf("forebay %s\n", forebay_version());
+    else
+        return run_command(argc - 1, argv + 1);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc, argv);
+    if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
+        fprintf(stderr, "forebay: cannot write the output: %s\n", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    return status;
+}
