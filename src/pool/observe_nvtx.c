@@ -52,7 +52,7 @@ void observe_range_pop(void)
 #endif
 
 /* A chunk, or an open region of one. Those of one tree never overlap. */
-struct span {
+struct extent {
     uint64_t start, end;
     void *heap; /* the tool's handle of the chunk */
 };
@@ -66,7 +66,7 @@ bool sanitizer_is_attached(void)
     return tool && strstr(tool, "libsanitizer-collection");
 }
 
-static void register_heap(struct span *chunk)
+static void register_heap(struct extent *chunk)
 {
     nvtxMemVirtualRangeDesc_t range = {.size = chunk->end - chunk->start, .ptr = (void *)chunk->start};
     nvtxMemHeapDesc_t heap = {.extCompatID = NVTX_EXT_COMPATID_MEM,
@@ -78,12 +78,12 @@ static void register_heap(struct span *chunk)
     chunk->heap = nvtxMemHeapRegister(domain(), &heap);
 }
 
-static void unregister_heap(const struct span *chunk)
+static void unregister_heap(const struct extent *chunk)
 {
     nvtxMemHeapUnregister(domain(), chunk->heap);
 }
 
-static void register_region(const struct span *region)
+static void register_region(const struct extent *region)
 {
     nvtxMemVirtualRangeDesc_t range = {.size = region->end - region->start, .ptr = (void *)region->start};
     nvtxMemRegionsRegisterBatch_t batch = {.extCompatID = NVTX_EXT_COMPATID_MEM,
@@ -96,7 +96,7 @@ static void register_region(const struct span *region)
     nvtxMemRegionsRegister(domain(), &batch);
 }
 
-static void unregister_region(const struct span *region)
+static void unregister_region(const struct extent *region)
 {
     nvtxMemRegionRef_t reference = {.pointer = (void *)region->start};
     nvtxMemRegionsUnregisterBatch_t batch = {.extCompatID = NVTX_EXT_COMPATID_MEM,
@@ -119,73 +119,73 @@ bool sanitizer_is_attached(void)
 #define unregister_region(region) ((void)(region))
 #endif
 
-/* Spans that overlap are equal, so a search finds one that overlaps the key. */
-static int compare_spans(const void *left, const void *right)
+/* Extents that overlap are equal, so a search finds one that overlaps the key. */
+static int compare_extents(const void *left, const void *right)
 {
-    const struct span *a = left;
-    const struct span *b = right;
+    const struct extent *a = left;
+    const struct extent *b = right;
     return (a->start >= b->end) - (a->end <= b->start);
 }
 
-static struct span *find_span(void *const *tree, uint64_t start, uint64_t end)
+static struct extent *find_extent(void *const *tree, uint64_t start, uint64_t end)
 {
-    struct span **found = tfind(&(struct span){start, end, NULL}, tree, compare_spans);
+    struct extent **found = tfind(&(struct extent){start, end, NULL}, tree, compare_extents);
     return found ? *found : NULL;
 }
 
-static void free_span(void *span)
+static void free_extent(void *extent)
 {
-    host_free(span, sizeof(struct span));
+    host_free(extent, sizeof(struct extent));
 }
 
-static struct span *add_span(void **tree, struct span value)
+static struct extent *add_extent(void **tree, struct extent value)
 {
-    struct span *span = host_alloc(sizeof *span);
-    if (!span)
+    struct extent *extent = host_alloc(sizeof *extent);
+    if (!extent)
         return NULL;
-    *span = value;
-    if (tsearch(span, tree, compare_spans))
-        return span;
-    free_span(span);
+    *extent = value;
+    if (tsearch(extent, tree, compare_extents))
+        return extent;
+    free_extent(extent);
     return NULL;
 }
 
-static struct span take_span(void **tree, struct span *span)
+static struct extent take_extent(void **tree, struct extent *extent)
 {
-    struct span value = *span;
-    tdelete(span, tree, compare_spans);
-    free_span(span);
+    struct extent value = *extent;
+    tdelete(extent, tree, compare_extents);
+    free_extent(extent);
     return value;
 }
 
-static void open_region(struct annotations *annotations, struct span region)
+static void open_region(struct annotations *annotations, struct extent region)
 {
-    if (region.start < region.end && add_span(&annotations->regions, region))
+    if (region.start < region.end && add_extent(&annotations->regions, region))
         register_region(&region);
 }
 
 void annotate_close(struct annotations *annotations, uint64_t address, uint64_t bytes)
 {
     uint64_t end = address + bytes;
-    for (struct span *found; (found = find_span(&annotations->regions, address, end));) {
-        struct span region = take_span(&annotations->regions, found);
+    for (struct extent *found; (found = find_extent(&annotations->regions, address, end));) {
+        struct extent region = take_extent(&annotations->regions, found);
         unregister_region(&region);
-        open_region(annotations, (struct span){region.start, address, region.heap});
-        open_region(annotations, (struct span){end, region.end, region.heap});
+        open_region(annotations, (struct extent){region.start, address, region.heap});
+        open_region(annotations, (struct extent){end, region.end, region.heap});
     }
 }
 
 void annotate_open(struct annotations *annotations, uint64_t address, uint64_t bytes)
 {
-    const struct span *chunk = find_span(&annotations->chunks, address, address + 1);
+    const struct extent *chunk = find_extent(&annotations->chunks, address, address + 1);
     annotate_close(annotations, address, bytes);
     if (chunk)
-        open_region(annotations, (struct span){address, address + bytes, chunk->heap});
+        open_region(annotations, (struct extent){address, address + bytes, chunk->heap});
 }
 
 void annotate_chunk(struct annotations *annotations, uint64_t address, uint64_t bytes)
 {
-    struct span *chunk = add_span(&annotations->chunks, (struct span){address, address + bytes, NULL});
+    struct extent *chunk = add_extent(&annotations->chunks, (struct extent){address, address + bytes, NULL});
     if (chunk)
         register_heap(chunk);
 }
@@ -193,14 +193,14 @@ void annotate_chunk(struct annotations *annotations, uint64_t address, uint64_t 
 void annotate_chunk_gone(struct annotations *annotations, uint64_t address, uint64_t bytes)
 {
     annotate_close(annotations, address, bytes);
-    for (struct span *found; (found = find_span(&annotations->chunks, address, address + bytes));) {
-        struct span chunk = take_span(&annotations->chunks, found);
+    for (struct extent *found; (found = find_extent(&annotations->chunks, address, address + bytes));) {
+        struct extent chunk = take_extent(&annotations->chunks, found);
         unregister_heap(&chunk);
     }
 }
 
 void annotations_destroy(struct annotations *annotations)
 {
-    tdestroy(annotations->regions, free_span);
-    tdestroy(annotations->chunks, free_span);
+    tdestroy(annotations->regions, free_extent);
+    tdestroy(annotations->chunks, free_extent);
 }

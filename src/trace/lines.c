@@ -1,0 +1,101 @@
+/* Lines are given in place, from a buffer that holds several of the longest. */
+#include "trace/lines.h"
+
+#include "base/error.h"
+#include "trace/values.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+static bool is_line_end(char letter)
+{
+    return letter == '\n' || letter == '\r';
+}
+
+/* The quote that closes the one at open, or end. Two in a row are a quote within the field. */
+static const char *closing_quote(const char *open, const char *end)
+{
+    for (const char *at = open + 1; (at = memchr(at, '"', (size_t)(end - at))); at += 2) {
+        if (at + 1 == end || at[1] != '"')
+            return at;
+    }
+    return end;
+}
+
+/* Where the line that starts text stops, and how many lines its quoted fields add. */
+static const char *find_line_end(struct span text, char delimiter, uint64_t *inner_lines)
+{
+    const char *at = text.begin;
+    for (; at < text.end; at++) {
+        if (likely((unsigned char)*at > '"'))
+            continue;
+        if (is_line_end(*at))
+            break;
+        if (*at == '"' && delimiter && (at == text.begin || at[-1] == delimiter)) {
+            for (const char *close = closing_quote(at, text.end); at < close; at++)
+                *inner_lines += *at == '\n';
+            if (at == text.end)
+                break;
+        }
+    }
+    return at;
+}
+
+static bool refill(struct lines *lines)
+{
+    size_t kept = lines->end - lines->begin;
+    memmove(lines->buffer, lines->buffer + lines->begin, kept);
+    lines->begin = 0;
+    lines->end = kept + fread(lines->buffer + kept, 1, sizeof lines->buffer - kept, lines->file);
+    lines->drained = lines->end < sizeof lines->buffer;
+    if (ferror(lines->file))
+        fail(FOREBAY_E_IO, "cannot read it: %s", strerror(errno));
+    return !ferror(lines->file);
+}
+
+enum trace_read lines_next(struct lines *lines, char delimiter, struct span *line)
+{
+    /* With this much at hand, a line that is not too long is whole, CRLF included. */
+    if (lines->end - lines->begin < LINE_MOST_BYTES + 2 && !lines->drained && !refill(lines))
+        return TRACE_BAD;
+    struct span text = {lines->buffer + lines->begin, lines->buffer + lines->end};
+    if (!span_length(text))
+        return TRACE_END;
+
+    uint64_t inner_lines = 0;
+    *line = (struct span){text.begin, find_line_end(text, delimiter, &inner_lines)};
+    lines->number = lines->passed + 1;
+    lines->unended = line->end == text.end;
+    bool too_long = span_length(*line) > LINE_MOST_BYTES;
+    if (inner_lines && (too_long || (lines->unended && is_line_end(line->end[-1])))) {
+        fail(FOREBAY_E_INVALID, "line %" PRIu64 ": a quote is not closed", lines->number);
+        return TRACE_BAD;
+    }
+    if (too_long) {
+        fail(FOREBAY_E_INVALID, "line %" PRIu64 " is longer than 64 KiB", lines->number);
+        return TRACE_BAD;
+    }
+
+    text.begin = line->end;
+    text.begin += span_length(text) && *text.begin == '\r';
+    text.begin += span_length(text) && *text.begin == '\n';
+    lines->begin = (size_t)(text.begin - lines->buffer);
+    lines->passed += 1 + inner_lines;
+    return TRACE_GOT;
+}
+
+struct span take_field(struct span *line, char delimiter)
+{
+    const char *at = line->begin;
+    while (at < line->end && *at == ' ')
+        at++;
+    if (at < line->end && *at == '"')
+        at = closing_quote(at, line->end);
+    const char *stop = memchr(at, delimiter, (size_t)(line->end - at));
+    struct span field = trim_field((struct span){line->begin, stop ? stop : line->end});
+    line->begin = stop ? stop + 1 : NULL;
+    if (span_length(field) >= 2 && field.begin[0] == '"' && field.end[-1] == '"')
+        return span_trim((struct span){field.begin + 1, field.end - 1});
+    return field;
+}
