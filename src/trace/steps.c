@@ -2,7 +2,7 @@
 #include "trace/steps.h"
 
 #include "base/error.h"
-#include "trace/table.h"
+#include "trace/containers.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -18,21 +18,21 @@ struct slot {
 struct trace_steps {
     struct trace_reader *reader;
     struct trace_totals totals;
-    struct table slot_of;           /* a live pointer */
-    struct table thread_of;         /* an id */
-    struct table stream_of;         /* a handle */
-    struct table default_stream_of; /* a thread's id */
+    struct keymap slot_of;           /* a live pointer */
+    struct keymap thread_of;         /* an id */
+    struct keymap stream_of;         /* a handle */
+    struct keymap default_stream_of; /* a thread's id */
     struct array slots;
     uint32_t first_free;
     struct trace_row row;
     bool row_waits; /* behind the free that was made up for it */
 };
 
-static bool number(struct table *table, uint64_t key, uint32_t *count, uint32_t *result)
+static bool number(struct keymap *map, uint64_t key, uint32_t *count, uint32_t *result)
 {
-    const struct table_entry *entry = table_find(table, key);
+    const struct keymap_entry *entry = keymap_find(map, key);
     *result = entry ? entry->value : (*count)++;
-    return entry || table_add(table, key, *result);
+    return entry || keymap_add(map, key, *result);
 }
 
 static bool number_thread_and_stream(struct trace_steps *steps, struct trace_step *step)
@@ -51,7 +51,7 @@ static bool take_slot(struct trace_steps *steps, struct trace_step *step)
     bool fresh = steps->first_free == TRACE_NO_SLOT;
     step->slot = fresh ? totals->slots++ : steps->first_free;
     struct slot *slot = array_at(&steps->slots, step->slot, sizeof *slot);
-    if (!slot || step->slot == TRACE_NO_SLOT || !table_add(&steps->slot_of, steps->row.pointer, step->slot))
+    if (!slot || step->slot == TRACE_NO_SLOT || !keymap_add(&steps->slot_of, steps->row.pointer, step->slot))
         return false;
     if (!fresh)
         steps->first_free = slot->next_free;
@@ -62,7 +62,7 @@ static bool take_slot(struct trace_steps *steps, struct trace_step *step)
     return true;
 }
 
-static void release_slot(struct trace_steps *steps, struct table_entry *live, struct trace_step *step)
+static void release_slot(struct trace_steps *steps, struct keymap_entry *live, struct trace_step *step)
 {
     struct slot *slot = (struct slot *)steps->slots.items + live->value;
     step->action = TRACE_FREE;
@@ -72,11 +72,11 @@ static void release_slot(struct trace_steps *steps, struct table_entry *live, st
     steps->first_free = step->slot;
     steps->totals.live_blocks--;
     steps->totals.live_bytes -= step->bytes;
-    table_remove(&steps->slot_of, live);
+    keymap_remove(&steps->slot_of, live);
 }
 
 /* Moves on to the next row that makes a step, and finds the live block that it names. */
-static enum trace_read next_row(struct trace_steps *steps, struct table_entry **live)
+static enum trace_read next_row(struct trace_steps *steps, struct keymap_entry **live)
 {
     struct trace_row *row = &steps->row;
     *live = NULL;
@@ -92,7 +92,7 @@ static enum trace_read next_row(struct trace_steps *steps, struct table_entry **
         if (row->action == TRACE_ALLOCATE && !row->pointer && row->bytes)
             row->action = TRACE_FAILURE;
         if (row->action != TRACE_FAILURE)
-            *live = table_find(&steps->slot_of, row->pointer);
+            *live = keymap_find(&steps->slot_of, row->pointer);
         if (*live || row->action != TRACE_FREE)
             return TRACE_GOT;
         steps->totals.unmatched_frees += row->pointer != 0;
@@ -101,7 +101,7 @@ static enum trace_read next_row(struct trace_steps *steps, struct table_entry **
 
 enum trace_read trace_steps_next(struct trace_steps *steps, struct trace_step *step)
 {
-    struct table_entry *live = NULL;
+    struct keymap_entry *live = NULL;
     enum trace_read read = next_row(steps, &live);
     if (read != TRACE_GOT)
         return read;
