@@ -29,8 +29,12 @@ function(_rmm_wheel_import name folder)
     add_library(RMMWheel::${name} SHARED IMPORTED)
     set_target_properties(RMMWheel::${name} PROPERTIES IMPORTED_LOCATION ${rmm}/lib64/librmm.so
                                                        IMPORTED_SONAME librmm.so)
-    # include/rapids is the CCCL that librmm.so was built with, which must hide the toolkit's.
-    target_include_directories(RMMWheel::${name} INTERFACE ${rmm}/include/rapids ${rmm}/include ${logger}/include)
+    # include/rapids is the CCCL that librmm.so was built with, which must hide the toolkit's. nvcc searches
+    # its own headers before any system folder, so for it that is not one.
+    target_include_directories(RMMWheel::${name} INTERFACE
+        $<$<NOT:$<COMPILE_LANGUAGE:CUDA>>:${rmm}/include/rapids> ${rmm}/include ${logger}/include)
+    target_compile_options(RMMWheel::${name} INTERFACE
+        "$<$<COMPILE_LANGUAGE:CUDA>:-I${rmm}/include/rapids;-std=c++20>")
     target_compile_features(RMMWheel::${name} INTERFACE cxx_std_20)
     target_compile_definitions(RMMWheel::${name} INTERFACE LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE)
     # librmm.so does not know where its logger is, so the program must load it even if it never calls it.
