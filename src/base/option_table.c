@@ -78,36 +78,36 @@ void options_default(struct options *options)
 #define ON_WORDS "on|true|yes|1"
 #define OFF_WORDS "off|false|no|0"
 
-static const char *set_switch(bool *field, struct span text)
+static const char *set_switch(bool *field, struct slice text)
 {
     *field = word_index(text, ON_WORDS) >= 0;
     return *field || word_index(text, OFF_WORDS) >= 0 ? NULL : "it is neither on nor off";
 }
 
-static const char *set_choice(int *field, const struct option_row *row, struct span text)
+static const char *set_choice(int *field, const struct option_row *row, struct slice text)
 {
     *field = word_index(text, row->info.values);
     return *field >= 0 ? NULL : "there is no such choice";
 }
 
-static const char *set_count(uint64_t *field, struct span text)
+static const char *set_count(uint64_t *field, struct slice text)
 {
     *field = 0;
     return word_index(text, "none|off") >= 0 ? NULL : read_count(text, INT64_MAX, field);
 }
 
-static const char *set_device(int *field, struct span text)
+static const char *set_device(int *field, struct slice text)
 {
     uint64_t device = 0;
     *field = FOREBAY_CURRENT_DEVICE;
-    if (word_index(text, "current|auto") >= 0 || (span_length(text) == 2 && span_take(&text, "-1")))
+    if (word_index(text, "current|auto") >= 0 || (slice_length(text) == 2 && slice_take(&text, "-1")))
         return NULL;
     const char *cause = read_count(text, INT_MAX, &device);
     *field = (int)device;
     return cause;
 }
 
-static const char *set_devices(uint64_t *field, struct span text)
+static const char *set_devices(uint64_t *field, struct slice text)
 {
     *field = word_index(text, "all") == 0 ? UINT64_MAX : 0;
     if (word_index(text, "all|none|off") >= 0)
@@ -117,7 +117,7 @@ static const char *set_devices(uint64_t *field, struct span text)
         while (end < text.end && *end != '+' && *end != ',')
             end++;
         uint64_t device = 0;
-        const char *cause = read_count(span_trim((struct span){begin, end}), 63, &device);
+        const char *cause = read_count(slice_trim((struct slice){begin, end}), 63, &device);
         if (cause)
             return cause;
         *field |= (uint64_t)1 << device;
@@ -133,7 +133,7 @@ static bool is_page_size(struct option_size size)
            size.bytes == power_of_two_ceil(size.bytes);
 }
 
-static const char *set_size(struct option_size *field, const struct option_row *row, struct span text)
+static const char *set_size(struct option_size *field, const struct option_row *row, struct slice text)
 {
     *field = (struct option_size){.unit = SIZE_UNSET};
     bool says_none = word_index(text, "none") == 0;
@@ -157,7 +157,7 @@ static const char *set_size(struct option_size *field, const struct option_row *
 
 static const char *set_path(char *field, size_t capacity, struct option_value value)
 {
-    struct span text = value.text;
+    struct slice text = value.text;
     size_t length = 0;
     if (!value.closing_quote) {
         const char *home = getenv("HOME");
@@ -165,11 +165,11 @@ static const char *set_path(char *field, size_t capacity, struct option_value va
             return "it needs the name of a file";
         if (word_index(text, "none|" OFF_WORDS) >= 0)
             text.end = text.begin;
-        if (home && span_take(&text, "~/"))
+        if (home && slice_take(&text, "~/"))
             length = (size_t)snprintf(field, capacity, "%s/", home);
     }
-    while (length < capacity && span_length(text)) {
-        if (value.closing_quote && span_take(&text, value.closing_quote) && !span_length(text))
+    while (length < capacity && slice_length(text)) {
+        if (value.closing_quote && slice_take(&text, value.closing_quote) && !slice_length(text))
             break;
         field[length++] = *text.begin++;
     }
@@ -182,10 +182,10 @@ static const char *set_path(char *field, size_t capacity, struct option_value va
 const char *option_set(struct options *options, const struct option_row *row, struct option_value value)
 {
     void *field = (char *)options + row->offset;
-    struct span text = span_trim(value.text);
+    struct slice text = slice_trim(value.text);
     if (row->kind == OPTION_PATH)
         return set_path(field, sizeof options->trace, value);
-    if (!span_length(text))
+    if (!slice_length(text))
         return "it has no value";
     switch (row->kind) {
     case OPTION_SWITCH:

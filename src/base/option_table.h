@@ -28,7 +28,7 @@ const struct option_row *option_row(size_t index);
 
 /* A value without its quotes. Inside them, a doubled closing quote stands for one. */
 struct option_value {
-    struct span text;
+    struct slice text;
     const char *closing_quote; /* NULL when it had none */
 };
 

@@ -15,7 +15,7 @@ struct parser {
     const struct option_row *last_row; /* of the item before, for hints */
 };
 
-static forebay_status parse_list(struct parser *parser, struct span text);
+static forebay_status parse_list(struct parser *parser, struct slice text);
 
 static bool is_separator(char letter)
 {
@@ -29,44 +29,44 @@ static bool is_in_name(char letter)
 }
 
 /* Steps over an opening quote and returns its closing one, or NULL. Editors turn quotes into curly ones. */
-static const char *take_opening_quote(struct span *text)
+static const char *take_opening_quote(struct slice *text)
 {
     static const char *const quotes[][2] = {
         {"\"", "\""}, {"'", "'"}, {"\xE2\x80\x9C", "\xE2\x80\x9D"}, {"\xE2\x80\x98", "\xE2\x80\x99"}};
     for (size_t i = 0; i < COUNT_OF(quotes); i++)
-        if (span_take(text, quotes[i][0]))
+        if (slice_take(text, quotes[i][0]))
             return quotes[i][1];
     return NULL;
 }
 
-static forebay_status take_quoted(struct span *text, const char *closing_quote, struct span *inside)
+static forebay_status take_quoted(struct slice *text, const char *closing_quote, struct slice *inside)
 {
     *inside = *text;
-    while (span_length(*text)) {
+    while (slice_length(*text)) {
         const char *place = text->begin;
-        if (!span_take(text, closing_quote)) {
+        if (!slice_take(text, closing_quote)) {
             text->begin++;
-        } else if (!span_take(text, closing_quote)) {
+        } else if (!slice_take(text, closing_quote)) {
             inside->end = place;
             return FOREBAY_OK;
         }
     }
-    return fail(FOREBAY_E_BAD_OPTION, "the quote before '%.*s' is never closed", SPAN_SHOWN(*inside));
+    return fail(FOREBAY_E_BAD_OPTION, "the quote before '%.*s' is never closed", SLICE_SHOWN(*inside));
 }
 
-static bool take_equals(struct span *text)
+static bool take_equals(struct slice *text)
 {
-    struct span rest = *text;
-    span_skip_blanks(&rest);
-    if (!span_take(&rest, "=") && !span_take(&rest, ":"))
+    struct slice rest = *text;
+    slice_skip_blanks(&rest);
+    if (!slice_take(&rest, "=") && !slice_take(&rest, ":"))
         return false;
     *text = rest;
     return true;
 }
 
-static const struct option_row *find_row(struct span name)
+static const struct option_row *find_row(struct slice name)
 {
-    span_take(&name, "--");
+    slice_take(&name, "--");
     for (size_t i = 0; option_row(i); i++)
         if (word_index(name, option_row(i)->info.name) == 0)
             return option_row(i);
@@ -74,48 +74,48 @@ static const struct option_row *find_row(struct span name)
 }
 
 /* Whether text, which follows a blank, begins another option rather than going on with row's value. */
-static bool begins_option(struct span text, const struct option_row *row)
+static bool begins_option(struct slice text, const struct option_row *row)
 {
-    struct span name = {text.begin, text.begin};
+    struct slice name = {text.begin, text.begin};
     while (name.end < text.end && is_in_name(*name.end))
         name.end++;
     text.begin = name.end;
     if (row->kind == OPTION_PATH)
         return find_row(name) && take_equals(&text);
-    return find_row(name) || (span_length(name) && take_equals(&text));
+    return find_row(name) || (slice_length(name) && take_equals(&text));
 }
 
-static struct span take_bare_value(struct span *text, const struct option_row *row)
+static struct slice take_bare_value(struct slice *text, const struct option_row *row)
 {
-    struct span value = {text->begin, text->begin};
-    while (span_length(*text) && !is_separator(*text->begin)) {
-        if (!span_skip_blanks(text)) {
+    struct slice value = {text->begin, text->begin};
+    while (slice_length(*text) && !is_separator(*text->begin)) {
+        if (!slice_skip_blanks(text)) {
             value.end = ++text->begin;
         } else if (memchr(value.end, '\n', (size_t)(text->begin - value.end)) || begins_option(*text, row)) {
             break;
         }
     }
-    return span_trim(value);
+    return slice_trim(value);
 }
 
-static struct span take_bare_name(struct span *text)
+static struct slice take_bare_name(struct slice *text)
 {
-    struct span name = {text->begin, text->begin};
-    while (span_length(*text) && !is_separator(*text->begin) && !strchr("=:", *text->begin) &&
-           !span_skip_blanks(text))
+    struct slice name = {text->begin, text->begin};
+    while (slice_length(*text) && !is_separator(*text->begin) && !strchr("=:", *text->begin) &&
+           !slice_skip_blanks(text))
         name.end = ++text->begin;
     return name;
 }
 
-static const char *nearest_name(struct span name)
+static const char *nearest_name(struct slice name)
 {
     const char *nearest = NULL;
-    size_t least = span_length(name) < 5 ? 2 : 3;
+    size_t least = slice_length(name) < 5 ? 2 : 3;
     for (size_t i = 0; option_row(i); i++) {
         const char *known = option_row(i)->info.name;
         size_t distance = word_distance(name, known);
-        size_t longer = max_u64(span_length(name), strlen(known));
-        size_t shorter = min_u64(span_length(name), strlen(known));
+        size_t longer = max_u64(slice_length(name), strlen(known));
+        size_t shorter = min_u64(slice_length(name), strlen(known));
         if (shorter >= 4 && longer <= 32 && distance == longer - shorter) /* one is part of the other */
             distance = min_u64(distance, 1);
         if (distance < least) {
@@ -126,42 +126,43 @@ static const char *nearest_name(struct span name)
     return nearest;
 }
 
-static forebay_status refuse_name(const struct parser *parser, struct span name, bool has_value)
+static forebay_status refuse_name(const struct parser *parser, struct slice name, bool has_value)
 {
     const struct option_row *last = has_value ? NULL : parser->last_row;
     const char *nearest = nearest_name(name);
-    if (!span_length(name))
+    if (!slice_length(name))
         return fail(FOREBAY_E_BAD_OPTION, "a value has no option name before it");
     if (last && last->kind == OPTION_PATH)
         return fail(FOREBAY_E_BAD_OPTION,
-                    "unknown option '%.*s'; put a path with a comma in quotes: %s=\"a,b\"", SPAN_SHOWN(name),
+                    "unknown option '%.*s'; put a path with a comma in quotes: %s=\"a,b\"", SLICE_SHOWN(name),
                     last->info.name);
     if (nearest)
-        return fail(FOREBAY_E_BAD_OPTION, "unknown option '%.*s'; did you mean '%s'?", SPAN_SHOWN(name),
+        return fail(FOREBAY_E_BAD_OPTION, "unknown option '%.*s'; did you mean '%s'?", SLICE_SHOWN(name),
                     nearest);
     return fail(FOREBAY_E_BAD_OPTION,
-                "unknown option '%.*s'; write name=value, as `forebay options` lists them", SPAN_SHOWN(name));
+                "unknown option '%.*s'; write name=value, as `forebay options` lists them",
+                SLICE_SHOWN(name));
 }
 
 /* "1,5G" and "1,000" would split at the comma. They stay whole, so that the message can name the cause. */
-static void join_digits_after_commas(struct span *text, struct span *value, const struct option_row *row)
+static void join_digits_after_commas(struct slice *text, struct slice *value, const struct option_row *row)
 {
-    while (row->kind != OPTION_PATH && span_length(*value) && is_digit(value->end[-1])) {
-        struct span rest = *text;
-        if (!span_take(&rest, ","))
+    while (row->kind != OPTION_PATH && slice_length(*value) && is_digit(value->end[-1])) {
+        struct slice rest = *text;
+        if (!slice_take(&rest, ","))
             return;
-        span_skip_blanks(&rest);
-        if (!span_length(rest) || !is_digit(*rest.begin))
+        slice_skip_blanks(&rest);
+        if (!slice_length(rest) || !is_digit(*rest.begin))
             return;
         value->end = take_bare_value(&rest, row).end;
         *text = rest;
     }
 }
 
-static forebay_status take_value(struct span *text, const struct option_row *row, struct option_value *value)
+static forebay_status take_value(struct slice *text, const struct option_row *row, struct option_value *value)
 {
-    struct span rest = *text;
-    span_skip_blanks(&rest);
+    struct slice rest = *text;
+    slice_skip_blanks(&rest);
     value->closing_quote = take_opening_quote(&rest);
     if (value->closing_quote) {
         *text = rest;
@@ -172,7 +173,7 @@ static forebay_status take_value(struct span *text, const struct option_row *row
     return FOREBAY_OK;
 }
 
-static forebay_status parse_option(struct parser *parser, struct span name, struct span *text)
+static forebay_status parse_option(struct parser *parser, struct slice name, struct slice *text)
 {
     static const char on[] = "on";
     const struct option_row *row = find_row(name);
@@ -193,37 +194,37 @@ static forebay_status parse_option(struct parser *parser, struct span name, stru
     const char *cause = option_set(&parser->options, row, value);
     if (cause)
         return fail(FOREBAY_E_BAD_OPTION, "bad option %s='%.*s': %s (expected %s)", info->name,
-                    SPAN_SHOWN(value.text), cause, info->values);
+                    SLICE_SHOWN(value.text), cause, info->values);
     parser->last_row = row;
     return FOREBAY_OK;
 }
 
 /* Quotes at the start of an item hold its name, or else a list. An environment file leaves them there. */
-static forebay_status parse_item(struct parser *parser, struct span *text)
+static forebay_status parse_item(struct parser *parser, struct slice *text)
 {
     const char *closing_quote = take_opening_quote(text);
     if (!closing_quote)
         return parse_option(parser, take_bare_name(text), text);
-    struct span inside;
+    struct slice inside;
     forebay_status status = take_quoted(text, closing_quote, &inside);
     if (status)
         return status;
-    struct span rest = *text;
+    struct slice rest = *text;
     if (take_equals(&rest))
-        return parse_option(parser, span_trim(inside), text);
-    if (memmem(inside.begin, span_length(inside), closing_quote, strlen(closing_quote)))
+        return parse_option(parser, slice_trim(inside), text);
+    if (memmem(inside.begin, slice_length(inside), closing_quote, strlen(closing_quote)))
         return fail(FOREBAY_E_BAD_OPTION, "quotes inside quotes must be of another kind: '%.*s'",
-                    SPAN_SHOWN(inside));
+                    SLICE_SHOWN(inside));
     return parse_list(parser, inside); /* nests no deeper than there are kinds of quote */
 }
 
-static forebay_status parse_list(struct parser *parser, struct span text)
+static forebay_status parse_list(struct parser *parser, struct slice text)
 {
     forebay_status status = FOREBAY_OK;
-    while (!status && span_length(text)) {
+    while (!status && slice_length(text)) {
         if (is_separator(*text.begin))
             text.begin++;
-        else if (!span_skip_blanks(&text))
+        else if (!slice_skip_blanks(&text))
             status = parse_item(parser, &text);
     }
     return status;
@@ -237,7 +238,7 @@ static forebay_status parse(struct options *options, const char *text, bool chan
     if (length > MOST_TEXT_BYTES)
         return fail(FOREBAY_E_BAD_OPTION, "the options are longer than 64 KiB");
     struct parser parser = {.options = *options, .changes_only = changes_only};
-    forebay_status status = parse_list(&parser, (struct span){text, text + length});
+    forebay_status status = parse_list(&parser, (struct slice){text, text + length});
     if (!status)
         *options = parser.options;
     return status;

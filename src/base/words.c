@@ -11,24 +11,24 @@ __extension__ typedef unsigned __int128 wide;
 
 static const char *const blanks[] = {" ", "\t", "\r", "\n", "\xC2\xA0", "\xE2\x80\xAF", "\xEF\xBB\xBF"};
 
-bool span_take(struct span *text, const char *prefix)
+bool slice_take(struct slice *text, const char *prefix)
 {
     size_t length = strlen(prefix);
-    if (length > span_length(*text) || memcmp(text->begin, prefix, length) != 0)
+    if (length > slice_length(*text) || memcmp(text->begin, prefix, length) != 0)
         return false;
     text->begin += length;
     return true;
 }
 
-static bool take_blank(struct span *text)
+static bool take_blank(struct slice *text)
 {
     for (size_t i = 0; i < COUNT_OF(blanks); i++)
-        if (span_take(text, blanks[i]))
+        if (slice_take(text, blanks[i]))
             return true;
     return false;
 }
 
-bool span_skip_blanks(struct span *text)
+bool slice_skip_blanks(struct slice *text)
 {
     const char *begin = text->begin;
     while (take_blank(text)) {
@@ -36,11 +36,11 @@ bool span_skip_blanks(struct span *text)
     return text->begin != begin;
 }
 
-struct span span_trim(struct span text)
+struct slice slice_trim(struct slice text)
 {
-    span_skip_blanks(&text);
-    struct span kept = {text.begin, text.begin};
-    while (span_length(text))
+    slice_skip_blanks(&text);
+    struct slice kept = {text.begin, text.begin};
+    while (slice_length(text))
         if (!take_blank(&text))
             kept.end = ++text.begin;
     return kept;
@@ -53,11 +53,11 @@ static int folded(char letter)
     return letter == '-' ? '_' : letter;
 }
 
-int word_index(struct span word, const char *list)
+int word_index(struct slice word, const char *list)
 {
     for (int index = 0; *list; index++) {
         size_t length = strcspn(list, "|");
-        bool same = length == span_length(word);
+        bool same = length == slice_length(word);
         for (size_t i = 0; same && i < length; i++)
             same = folded(word.begin[i]) == list[i];
         if (same)
@@ -67,7 +67,7 @@ int word_index(struct span word, const char *list)
     return -1;
 }
 
-size_t word_distance(struct span word, const char *name)
+size_t word_distance(struct slice word, const char *name)
 {
     size_t length = strnlen(name, LONGEST_NAME);
     size_t row[LONGEST_NAME + 1]; /* row[n]: from the letters of word seen so far to n letters of name */
@@ -91,13 +91,13 @@ struct number {
     bool has_point;
 };
 
-static bool digit_follows(struct span text, size_t ahead)
+static bool digit_follows(struct slice text, size_t ahead)
 {
-    return span_length(text) > ahead && is_digit(text.begin[ahead]);
+    return slice_length(text) > ahead && is_digit(text.begin[ahead]);
 }
 
 /* Digits past those that fit are too small to matter, or the number is too large anyway. */
-static void take_digits(struct span *text, struct number *number)
+static void take_digits(struct slice *text, struct number *number)
 {
     while (digit_follows(*text, 0)) {
         uint64_t digit = (uint64_t)(*text->begin++ - '0');
@@ -108,16 +108,16 @@ static void take_digits(struct span *text, struct number *number)
             number->exponent += !number->has_point;
         }
         if (digit_follows(*text, 1))
-            span_take(text, "_");
+            slice_take(text, "_");
     }
 }
 
-static void take_exponent(struct span *text, struct number *number)
+static void take_exponent(struct slice *text, struct number *number)
 {
-    struct span rest = *text;
-    if (!span_take(&rest, "e") && !span_take(&rest, "E"))
+    struct slice rest = *text;
+    if (!slice_take(&rest, "e") && !slice_take(&rest, "E"))
         return;
-    bool negative = !span_take(&rest, "+") && span_take(&rest, "-");
+    bool negative = !slice_take(&rest, "+") && slice_take(&rest, "-");
     if (!digit_follows(rest, 0))
         return;
     long exponent = 0;
@@ -127,22 +127,22 @@ static void take_exponent(struct span *text, struct number *number)
     *text = rest;
 }
 
-static const char *take_number(struct span *text, struct number *number)
+static const char *take_number(struct slice *text, struct number *number)
 {
     *number = (struct number){0};
-    if (span_take(text, "-") && span_length(*text))
+    if (slice_take(text, "-") && slice_length(*text))
         return "it is negative";
-    span_take(text, "+");
+    slice_take(text, "+");
     if (!digit_follows(*text, 0) && !(digit_follows(*text, 1) && *text->begin == '.'))
         return "it is not a number";
     take_digits(text, number);
-    number->has_point = span_take(text, ".");
+    number->has_point = slice_take(text, ".");
     take_digits(text, number);
     take_exponent(text, number);
-    span_skip_blanks(text);
-    if (span_take(text, ","))
+    slice_skip_blanks(text);
+    if (slice_take(text, ","))
         return "a comma may be a decimal point or group thousands, so write 1.5 or 1500";
-    if (span_take(text, ".") || digit_follows(*text, 0))
+    if (slice_take(text, ".") || digit_follows(*text, 0))
         return "digits may be grouped only by _";
     return NULL;
 }
@@ -162,7 +162,7 @@ static bool scale(struct number number, uint64_t unit, uint64_t most, uint64_t *
     return value <= most;
 }
 
-const char *read_count(struct span text, uint64_t most, uint64_t *count)
+const char *read_count(struct slice text, uint64_t most, uint64_t *count)
 {
     struct number number;
     bool exact = false;
@@ -171,20 +171,20 @@ const char *read_count(struct span text, uint64_t most, uint64_t *count)
         return cause;
     if (!scale(number, 1, most, count, &exact))
         return "it is too large";
-    return exact && !span_length(text) ? NULL : "it is not a whole number";
+    return exact && !slice_length(text) ? NULL : "it is not a whole number";
 }
 
-static uint64_t unit_bytes(struct span unit)
+static uint64_t unit_bytes(struct slice unit)
 {
     static const char *const units[] = {"b|byte|bytes", "k|kb|ki|kib", "m|mb|mi|mib", "g|gb|gi|gib",
                                         "t|tb|ti|tib"};
     for (size_t i = 0; i < COUNT_OF(units); i++)
         if (word_index(unit, units[i]) >= 0)
             return (uint64_t)1 << (10 * i);
-    return span_length(unit) ? 0 : 1;
+    return slice_length(unit) ? 0 : 1;
 }
 
-const char *read_size(struct span text, struct option_size *size)
+const char *read_size(struct slice text, struct option_size *size)
 {
     struct number number;
     uint64_t value = 0;

@@ -68,7 +68,7 @@ static void print_help(FILE *out)
 
 static int run_command(int argc, char **argv)
 {
-    struct span name = {argv[0], argv[0] + strlen(argv[0])};
+    struct slice name = {argv[0], argv[0] + strlen(argv[0])};
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(argv[0], commands[i].name) == 0)
             return commands[i].run(argc, argv);

@@ -76,8 +76,8 @@ static forebay_status open_library(struct driver *table)
     const char *choice = getenv("FOREBAY_DRIVER");
     if (!choice)
         choice = "";
-    struct span word = span_trim((struct span){choice, choice + strlen(choice)});
-    if (!span_length(word) || word_index(word, "cuda") == 0) {
+    struct slice word = slice_trim((struct slice){choice, choice + strlen(choice)});
+    if (!slice_length(word) || word_index(word, "cuda") == 0) {
         table->library = dlopen(CUDA_LIBRARY, OPEN_FLAGS);
         if (!table->library)
             return fail(
