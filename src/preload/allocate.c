@@ -1,0 +1,203 @@
+/* The hooks that allocate and free: each finds who should serve the call, with the driver as the last resort,
+ * so that a bad call gets the driver's own error. */
+#include "base/process.h"
+#include "preload/captures.h"
+#include "preload/driver_pools.h"
+#include "preload/pools.h"
+#include "preload/real.h"
+#include "preload/service.h"
+
+/* Makes a call of the driver's, and makes it again if our free memory was in its way. */
+#define WITH_TRIM(result, call)                                          \
+    do {                                                                 \
+        (result) = (call);                                               \
+        if ((result) == CUDA_ERROR_OUT_OF_MEMORY && pools_release_all()) \
+            (result) = (call);                                           \
+    } while (0)
+
+static struct site *site_to_serve(const void *ptr, size_t bytes)
+{
+    return likely(ptr && bytes && !process_is_over()) ? site_current() : NULL;
+}
+
+static CUresult passed_on(enum call_kind kind, CUresult result)
+{
+    tally(kind, PASSED_ON);
+    return result;
+}
+
+static bool open_pool(struct site *site, CUmemoryPool handle)
+{
+    if (handle != FAST_POOL)
+        return driver_pools_open(site, handle);
+    pools_open(site, FAST_POOL, &(struct pool_wishes){.keep_bytes = site->cache_limit_bytes});
+    return true;
+}
+
+/* Returns false to leave the call to the driver. */
+static bool alloc_in_pool(struct site *site, CUmemoryPool handle, size_t bytes, CUstream stream,
+                          CUdeviceptr *ptr, CUresult *result)
+{
+    enum pool_answer answer = pools_alloc(site, handle, bytes, stream, ptr);
+    if (unlikely(answer == POOL_ABSENT) && open_pool(site, handle))
+        answer = pools_alloc(site, handle, bytes, stream, ptr);
+    if (unlikely(answer == POOL_FULL) && pools_release_all())
+        answer = pools_alloc(site, handle, bytes, stream, ptr);
+    *result = answer == POOL_SERVED ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    return answer == POOL_SERVED || answer == POOL_FULL;
+}
+
+/* ---- cuMemAlloc ---- */
+
+CUresult hook_cuMemAlloc_v2(CUdeviceptr *ptr, size_t bytes)
+{
+    CUresult result;
+    struct site *site = site_to_serve(ptr, bytes);
+    if (!site)
+        return passed_on(CALL_DEVICE, real.cuMemAlloc_v2(ptr, bytes));
+    if (service_options.mode == MODE_FAST && !captures_open() &&
+        alloc_in_pool(site, FAST_POOL, bytes, NULL, ptr, &result))
+        return result;
+    WITH_TRIM(result, block_cache_alloc(&site->device_cache, bytes, ptr));
+    return result;
+}
+
+CUresult hook_cuMemFree_v2(CUdeviceptr ptr)
+{
+    CUresult result;
+    if (!ptr)
+        return real.cuMemFree_v2(ptr);
+    if (block_cache_free(CALL_DEVICE, ptr, &result) || pools_free(ptr, NULL, &result))
+        return result;
+    return passed_on(CALL_OTHER, real.cuMemFree_v2(ptr));
+}
+
+/* ---- Pinned memory ---- */
+
+static CUresult alloc_pinned(struct site *site, void **ptr, size_t bytes)
+{
+    CUresult result;
+    CUdeviceptr address = 0;
+    WITH_TRIM(result, block_cache_alloc(&site->pinned_cache, bytes, &address));
+    if (!result)
+        *ptr = (void *)address;
+    return result;
+}
+
+CUresult hook_cuMemAllocHost_v2(void **ptr, size_t bytes)
+{
+    struct site *site = site_to_serve(ptr, bytes);
+    return site ? alloc_pinned(site, ptr, bytes) : passed_on(CALL_PINNED, real.cuMemAllocHost_v2(ptr, bytes));
+}
+
+CUresult hook_cuMemHostAlloc(void **ptr, size_t bytes, unsigned flags)
+{
+    CUresult result;
+    struct site *site = flags ? NULL : site_to_serve(ptr, bytes);
+    if (site)
+        return alloc_pinned(site, ptr, bytes);
+    WITH_TRIM(result, real.cuMemHostAlloc(ptr, bytes, flags));
+    return passed_on(CALL_PINNED, result);
+}
+
+CUresult hook_cuMemFreeHost(void *ptr)
+{
+    CUresult result;
+    if (!ptr)
+        return real.cuMemFreeHost(ptr);
+    if (block_cache_free(CALL_PINNED, (CUdeviceptr)ptr, &result))
+        return result;
+    return passed_on(CALL_PINNED, real.cuMemFreeHost(ptr));
+}
+
+/* ---- Stream-ordered calls. Stream 0 has been resolved, so the driver's plain forms serve for both. ---- */
+
+static bool is_capturing(CUstream stream)
+{
+    bool capturing = captures_include(stream);
+    tally_stream(stream, capturing);
+    return capturing;
+}
+
+static CUresult alloc_ordered(CUdeviceptr *ptr, size_t bytes, CUstream stream)
+{
+    CUresult result;
+    struct site *site = is_capturing(stream) ? NULL : site_to_serve(ptr, bytes);
+    CUmemoryPool handle = site ? driver_pools_current(site) : NULL;
+    if (likely(handle && alloc_in_pool(site, handle, bytes, stream, ptr, &result)))
+        return result;
+    WITH_TRIM(result, real.cuMemAllocAsync(ptr, bytes, stream));
+    return passed_on(CALL_ORDERED, result);
+}
+
+static CUresult alloc_ordered_from(CUdeviceptr *ptr, size_t bytes, CUmemoryPool handle, CUstream stream)
+{
+    CUresult result;
+    struct site *site = is_capturing(stream) ? NULL : site_to_serve(ptr, bytes);
+    if (likely(site && handle && alloc_in_pool(site, handle, bytes, stream, ptr, &result)))
+        return result;
+    WITH_TRIM(result, real.cuMemAllocFromPoolAsync(ptr, bytes, handle, stream));
+    return passed_on(CALL_ORDERED, result);
+}
+
+static CUresult free_ordered(CUdeviceptr ptr, CUstream stream)
+{
+    CUresult result;
+    struct pool_block block;
+    if (unlikely(!ptr))
+        return real.cuMemFreeAsync(ptr, stream);
+    if (unlikely(is_capturing(stream))) {
+        if (pools_find(ptr, &block))
+            return CUDA_ERROR_INVALID_VALUE; /* a capture may free only what a graph allocated */
+    } else if (likely(pools_free(ptr, stream, &result))) {
+        return result;
+    }
+    if (block_cache_hand_over(ptr, real.cuMemFreeAsync, stream, &result))
+        return result;
+    return passed_on(CALL_ORDERED, real.cuMemFreeAsync(ptr, stream));
+}
+
+CUresult hook_cuMemAllocAsync(CUdeviceptr *ptr, size_t bytes, CUstream stream)
+{
+    return alloc_ordered(ptr, bytes, or_legacy(stream));
+}
+
+CUresult hook_cuMemAllocAsync_ptsz(CUdeviceptr *ptr, size_t bytes, CUstream stream)
+{
+    return alloc_ordered(ptr, bytes, or_per_thread(stream));
+}
+
+CUresult hook_cuMemAllocFromPoolAsync(CUdeviceptr *ptr, size_t bytes, CUmemoryPool handle, CUstream stream)
+{
+    return alloc_ordered_from(ptr, bytes, handle, or_legacy(stream));
+}
+
+CUresult hook_cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *ptr, size_t bytes, CUmemoryPool handle,
+                                           CUstream stream)
+{
+    return alloc_ordered_from(ptr, bytes, handle, or_per_thread(stream));
+}
+
+CUresult hook_cuMemFreeAsync(CUdeviceptr ptr, CUstream stream)
+{
+    return free_ordered(ptr, or_legacy(stream));
+}
+
+CUresult hook_cuMemFreeAsync_ptsz(CUdeviceptr ptr, CUstream stream)
+{
+    return free_ordered(ptr, or_per_thread(stream));
+}
+
+/* ---- Pitched, managed, array and mapped memory ---- */
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): parameter and argument lists. */
+#define RETRIED_HOOK(symbol, name, version, flag, parameters, arguments) \
+    CUresult hook_##symbol parameters                                    \
+    {                                                                    \
+        CUresult result;                                                 \
+        WITH_TRIM(result, real.symbol arguments);                        \
+        return passed_on(CALL_OTHER, result);                            \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+RETRIED_HOOKS(RETRIED_HOOK)

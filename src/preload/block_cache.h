@@ -1,0 +1,52 @@
+/* The default mode's cache of whole driver allocations, on the device or pinned. A block is exactly what
+ * cuMemAlloc gave, so IPC and peer access work on it, and the driver can free it if we stop serving. */
+#ifndef FOREBAY_PRELOAD_BLOCK_CACHE_H
+#define FOREBAY_PRELOAD_BLOCK_CACHE_H
+
+#include "preload/tally.h"
+
+struct site;
+
+/* All under wholes_lock. Mapped bytes are needed, idle or slack: the part of a live block
+ * beyond what the driver would have spent on its request. */
+struct block_cache {
+    struct site *site;
+    enum call_kind kind; /* CALL_DEVICE or CALL_PINNED */
+    struct tree_node *idle_by_size;
+    struct whole *oldest_idle;
+    struct whole *newest_idle;
+    uint32_t frees;
+    uint64_t live_bytes; /* as requested */
+    uint64_t needed_bytes;
+    uint64_t idle_bytes;
+    uint64_t mapped_bytes;
+    uint64_t peak_live_bytes;
+    uint64_t peak_needed_bytes;
+};
+
+/* Releases the idle blocks, and leaves the live ones to the driver. */
+void block_cache_close(struct block_cache *cache);
+
+/* In the cache's context. Out of memory means that a trim may help. */
+CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, CUdeviceptr *ptr);
+
+/* Both return false, having done nothing, unless ptr is the start of a block, live or not.
+ * The first waits as the driver's free does, and keeps the block. The second lets the driver's call free it.
+ */
+bool block_cache_free(enum call_kind kind, CUdeviceptr ptr, CUresult *result);
+bool block_cache_hand_over(CUdeviceptr ptr, CUresult (*call)(CUdeviceptr, CUstream), CUstream stream,
+                           CUresult *result);
+
+enum block_found { FOUND_NOTHING, FOUND_LIVE, FOUND_FREED };
+
+/* The start and requested size of the live block that holds ptr. */
+enum block_found block_cache_find(CUdeviceptr ptr, CUdeviceptr *start, size_t *bytes);
+/* The block that holds ptr has an identity or a setting that no later block may inherit. */
+void block_cache_never_reuse(CUdeviceptr ptr);
+
+uint64_t block_cache_idle_bytes(CUdevice device);
+/* Gives every cache's idle blocks to the driver, which waits for the device. Returns whether there were any.
+ */
+bool block_cache_release_all(void);
+
+#endif

@@ -1,0 +1,347 @@
+#include "preload/driver_pools.h"
+
+#include "base/host.h"
+#include "base/process.h"
+#include "preload/pools.h"
+#include "preload/real.h"
+#include "preload/service.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#define USAGE_DECOMPRESS 0x2 /* CU_MEM_POOL_CREATE_USAGE_HW_DECOMPRESS */
+
+/* CUmemPoolProps as CUDA 12.8 has it. Older headers call its last fields reserved, and they are zero. */
+struct pool_properties {
+    CUmemAllocationType type;
+    CUmemAllocationHandleType handle_types;
+    CUmemLocation location;
+    void *windows_security;
+    size_t max_bytes;
+    unsigned short usage;
+};
+
+/* Only pools that can be served have one. */
+struct driver_pool {
+    struct driver_pool *next;
+    CUmemoryPool handle;
+    CUdevice device;
+    uint64_t max_bytes;
+    bool decompress;
+    bool has_threshold;
+    uint64_t threshold_bytes;
+    uint64_t peer_devices;
+    /* A pool resets both of its peaks at once, and the program one at a time. */
+    uint64_t earlier_peak_live_bytes;
+    uint64_t earlier_peak_mapped_bytes;
+};
+
+/* Never held while a pool may wait for the GPU. */
+static pthread_mutex_t records_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(struct driver_pool *) records; /* under records_lock, but for a look at whether it is empty */
+
+static struct driver_pool *add_record(CUmemoryPool handle, CUdevice device)
+{
+    struct driver_pool *record = host_alloc(sizeof *record);
+    if (record) {
+        *record = (struct driver_pool){.next = records, .handle = handle, .device = device};
+        records = record;
+    }
+    return record;
+}
+
+/* The record, or NULL, with the lock held. No call creates a default pool, so those are recognised here. */
+static struct driver_pool *lock_record(CUmemoryPool handle)
+{
+    pthread_mutex_lock(&records_lock);
+    for (struct driver_pool *record = records; record; record = record->next)
+        if (record->handle == handle)
+            return record;
+    int count = 0;
+    if (!real.cuDeviceGetDefaultMemPool || process_is_over() || driver.cuDeviceGetCount(&count))
+        return NULL;
+    for (CUdevice device = 0; device < count; device++) {
+        CUmemoryPool default_pool = NULL;
+        if (!real.cuDeviceGetDefaultMemPool(&default_pool, device) && default_pool == handle)
+            return add_record(handle, device);
+    }
+    return NULL;
+}
+
+/* The program's threshold, which a cache_limit given by the user still bounds. */
+static uint64_t bytes_to_keep(const struct driver_pool *record, const struct site *site)
+{
+    if (!record->has_threshold)
+        return site->cache_limit_bytes;
+    uint64_t most =
+        service_options.cache_limit.unit == SIZE_UNSET ? site->total_bytes : site->cache_limit_bytes;
+    return min_u64(record->threshold_bytes, most);
+}
+
+bool driver_pools_open(struct site *site, CUmemoryPool handle)
+{
+    const struct driver_pool *record = lock_record(handle);
+    bool can_serve = record && record->device == site->context.device;
+    if (can_serve)
+        pools_open(site, handle,
+                   &(struct pool_wishes){record->max_bytes, bytes_to_keep(record, site), record->peer_devices,
+                                         record->decompress});
+    pthread_mutex_unlock(&records_lock);
+    return can_serve;
+}
+
+CUmemoryPool driver_pools_ask_current(struct site *site)
+{
+    CUmemoryPool handle = NULL;
+    pthread_mutex_lock(&records_lock);
+    if (real.cuDeviceGetMemPool && !real.cuDeviceGetMemPool(&handle, site->context.device))
+        atomic_store(&site->current_pool, handle);
+    pthread_mutex_unlock(&records_lock);
+    return handle;
+}
+
+static CUresult forget_current_pools(CUresult result)
+{
+    pthread_mutex_lock(&records_lock);
+    for (struct site *site = sites_first(); site; site = site->next)
+        atomic_store(&site->current_pool, NULL);
+    pthread_mutex_unlock(&records_lock);
+    return result;
+}
+
+CUresult hook_cuDeviceSetMemPool(CUdevice device, CUmemoryPool handle)
+{
+    return forget_current_pools(real.cuDeviceSetMemPool(device, handle));
+}
+
+CUresult hook_cuMemSetMemPool(CUmemLocation *location, CUmemAllocationType type, CUmemoryPool handle)
+{
+    return forget_current_pools(real.cuMemSetMemPool(location, type, handle));
+}
+
+static bool can_be_served(const struct pool_properties *asked)
+{
+    return asked->type == CU_MEM_ALLOCATION_TYPE_PINNED && asked->handle_types == CU_MEM_HANDLE_TYPE_NONE &&
+           asked->location.type == CU_MEM_LOCATION_TYPE_DEVICE && (asked->usage & ~USAGE_DECOMPRESS) == 0;
+}
+
+CUresult hook_cuMemPoolCreate(CUmemoryPool *handle, const CUmemPoolProps *properties)
+{
+    struct pool_properties asked;
+    CUresult result = real.cuMemPoolCreate(handle, properties);
+    if (result)
+        return result;
+    memcpy(&asked, properties, sizeof asked);
+    pthread_mutex_lock(&records_lock);
+    struct driver_pool *record = can_be_served(&asked) ? add_record(*handle, asked.location.id) : NULL;
+    if (record) {
+        record->max_bytes = asked.max_bytes;
+        record->decompress = asked.usage & USAGE_DECOMPRESS;
+    }
+    pthread_mutex_unlock(&records_lock);
+    return result;
+}
+
+static bool is_default(const struct driver_pool *record)
+{
+    CUmemoryPool default_pool = NULL;
+    return !real.cuDeviceGetDefaultMemPool(&default_pool, record->device) && default_pool == record->handle;
+}
+
+static void remove_record(struct driver_pool *record)
+{
+    struct driver_pool *before = records;
+    while (before && before->next != record)
+        before = before->next;
+    if (before)
+        before->next = record->next;
+    else
+        records = record->next;
+    host_free(record, sizeof *record);
+}
+
+/* Ours goes first, since the driver may give the handle to the next pool that any thread creates. */
+CUresult hook_cuMemPoolDestroy(CUmemoryPool handle)
+{
+    struct driver_pool *record = lock_record(handle);
+    bool ends = record && !is_default(record);
+    if (ends)
+        remove_record(record);
+    pthread_mutex_unlock(&records_lock);
+    if (ends)
+        pools_close(handle);
+    return forget_current_pools(real.cuMemPoolDestroy(handle));
+}
+
+/* ---- Trimming ---- */
+
+static forebay_status trim(forebay_pool *pool, void *bytes)
+{
+    forebay_pool_trim(pool, *(size_t *)bytes); /* the driver's trim promises no more than to try */
+    return FOREBAY_OK;
+}
+
+CUresult hook_cuMemPoolTrimTo(CUmemoryPool handle, size_t keep_bytes)
+{
+    CUresult result = real.cuMemPoolTrimTo(handle, keep_bytes);
+    if (!result)
+        pools_visit(handle, trim, &keep_bytes);
+    return result;
+}
+
+static forebay_status set_threshold(forebay_pool *pool, void *record)
+{
+    char option[48];
+    forebay_stats stats = {.size = sizeof stats};
+    forebay_pool_stats(pool, &stats);
+    struct site *site = sites_first();
+    while (site->context.device != stats.device)
+        site = site->next;
+    snprintf(option, sizeof option, "release_threshold=%" PRIu64, bytes_to_keep(record, site));
+    return forebay_pool_configure(pool, option);
+}
+
+/* The program's threshold counts live bytes too, as the driver's does, and cache_limit only free ones. */
+static forebay_status trim_to_threshold(forebay_pool *pool, void *most_bytes)
+{
+    forebay_stats stats = {.size = sizeof stats};
+    forebay_pool_stats(pool, &stats);
+    if (stats.mapped_bytes > *(uint64_t *)most_bytes && stats.cached_bytes >= stats.page_bytes)
+        forebay_pool_trim(pool, *(uint64_t *)most_bytes);
+    return FOREBAY_OK;
+}
+
+/* The driver applies release thresholds when the program synchronises. */
+static CUresult after_synchronize(CUresult result)
+{
+    const struct site *site = result || !records || process_is_over() ? NULL : site_current();
+    for (size_t done = 0; site; done++) {
+        pthread_mutex_lock(&records_lock);
+        const struct driver_pool *record = records;
+        for (size_t i = 0; record && i < done; i++)
+            record = record->next;
+        struct driver_pool copy = record ? *record : (struct driver_pool){0};
+        pthread_mutex_unlock(&records_lock);
+        if (!record)
+            break;
+        if (copy.has_threshold && copy.threshold_bytes < site->total_bytes &&
+            copy.device == site->context.device)
+            pools_visit(copy.handle, trim_to_threshold, &copy.threshold_bytes);
+    }
+    return result;
+}
+
+CUresult hook_cuCtxSynchronize(void)
+{
+    return after_synchronize(real.cuCtxSynchronize());
+}
+
+CUresult hook_cuCtxSynchronize_v2(CUcontext context)
+{
+    CUcontext current = NULL;
+    CUresult result = real.cuCtxSynchronize_v2(context);
+    bool is_current = !context || (!real.cuCtxGetCurrent(&current) && current == context);
+    return is_current ? after_synchronize(result) : result;
+}
+
+/* ---- Attributes and access ---- */
+
+static forebay_status add_usage(forebay_pool *pool, void *argument)
+{
+    forebay_stats *sum = argument;
+    forebay_stats stats = {.size = sizeof stats};
+    forebay_pool_stats(pool, &stats);
+    sum->live_bytes += stats.live_bytes;
+    sum->mapped_bytes += stats.mapped_bytes;
+    sum->peak_live_bytes += stats.peak_live_bytes;
+    sum->peak_mapped_bytes += stats.peak_mapped_bytes;
+    return FOREBAY_OK;
+}
+
+static forebay_stats usage_of(const struct driver_pool *record)
+{
+    forebay_stats usage = {0};
+    pools_visit(record->handle, add_usage, &usage);
+    usage.peak_live_bytes = max_u64(usage.peak_live_bytes, record->earlier_peak_live_bytes);
+    usage.peak_mapped_bytes = max_u64(usage.peak_mapped_bytes, record->earlier_peak_mapped_bytes);
+    return usage;
+}
+
+static forebay_status reset_peaks(forebay_pool *pool, void *unused)
+{
+    (void)unused;
+    return forebay_pool_reset_peaks(pool);
+}
+
+static void reset_one_peak(struct driver_pool *record, bool of_live_bytes)
+{
+    forebay_stats usage = usage_of(record);
+    record->earlier_peak_live_bytes = of_live_bytes ? 0 : usage.peak_live_bytes;
+    record->earlier_peak_mapped_bytes = of_live_bytes ? usage.peak_mapped_bytes : 0;
+    pools_tally_peaks();
+    pools_visit(record->handle, reset_peaks, NULL);
+}
+
+CUresult hook_cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute, void *value)
+{
+    CUresult result = real.cuMemPoolSetAttribute(handle, attribute, value);
+    if (result)
+        return result;
+    struct driver_pool *record = lock_record(handle);
+    if (record && attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) {
+        record->has_threshold = true;
+        record->threshold_bytes = *(cuuint64_t *)value;
+        pools_visit(handle, set_threshold, record);
+    }
+    if (record &&
+        (attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH || attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH))
+        reset_one_peak(record, attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH);
+    pthread_mutex_unlock(&records_lock);
+    return result;
+}
+
+CUresult hook_cuMemPoolGetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute, void *value)
+{
+    CUresult result = real.cuMemPoolGetAttribute(handle, attribute, value);
+    if (result)
+        return result;
+    const struct driver_pool *record = lock_record(handle);
+    forebay_stats usage = record ? usage_of(record) : (forebay_stats){0};
+    pthread_mutex_unlock(&records_lock);
+    if (attribute == CU_MEMPOOL_ATTR_USED_MEM_CURRENT)
+        *(cuuint64_t *)value += usage.live_bytes;
+    if (attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH)
+        *(cuuint64_t *)value += usage.peak_live_bytes;
+    if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)
+        *(cuuint64_t *)value += usage.mapped_bytes;
+    if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)
+        *(cuuint64_t *)value += usage.peak_mapped_bytes;
+    return result;
+}
+
+static forebay_status set_access(forebay_pool *pool, void *argument)
+{
+    const CUmemAccessDesc *grant = argument;
+    return forebay_pool_set_access(pool, grant->location.id, grant->flags != CU_MEM_ACCESS_FLAGS_PROT_NONE);
+}
+
+CUresult hook_cuMemPoolSetAccess(CUmemoryPool handle, const CUmemAccessDesc *grants, size_t count)
+{
+    CUresult result = real.cuMemPoolSetAccess(handle, grants, count);
+    if (result)
+        return result;
+    struct driver_pool *record = lock_record(handle);
+    for (size_t i = 0; record && !result && i < count; i++) {
+        CUmemAccessDesc grant = grants[i];
+        if (grant.location.type != CU_MEM_LOCATION_TYPE_DEVICE || grant.location.id == record->device ||
+            grant.location.id >= SITE_MOST_DEVICES)
+            continue;
+        uint64_t bit = (uint64_t)1 << grant.location.id;
+        bool allowed = grant.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE;
+        record->peer_devices = allowed ? record->peer_devices | bit : record->peer_devices & ~bit;
+        if (pools_visit(handle, set_access, &grant))
+            result = CUDA_ERROR_INVALID_DEVICE;
+    }
+    pthread_mutex_unlock(&records_lock);
+    return result;
+}

@@ -1,0 +1,58 @@
+/* The forebay pools that stand in for the driver: in each site, one for each driver pool that the program
+ * uses there, and one for cuMemAlloc under mode=fast. Allocating and freeing share nothing between threads.
+ */
+#ifndef FOREBAY_PRELOAD_POOLS_H
+#define FOREBAY_PRELOAD_POOLS_H
+
+#include "preload/sites.h"
+
+/* What the driver aligns to, and textures need. */
+#define POOL_ALIGNMENT 512
+
+/* Below, a handle is a driver pool's, or else this. */
+#define FAST_POOL ((CUmemoryPool)NULL)
+
+struct pool_wishes {
+    uint64_t limit_bytes;  /* 0 for none */
+    uint64_t keep_bytes;   /* of free memory */
+    uint64_t peer_devices; /* of a driver pool; FAST_POOL takes its site's */
+    bool decompress;
+};
+
+enum pool_answer { POOL_SERVED, POOL_ABSENT, POOL_FULL, POOL_UNABLE /* the driver may do better */ };
+
+/* Makes the pool unless it exists. One that cannot be made is remembered, and answers POOL_UNABLE. */
+void pools_open(struct site *site, CUmemoryPool handle, const struct pool_wishes *wishes);
+/* The stream is ignored by FAST_POOL, whose blocks are ready at once. */
+enum pool_answer pools_alloc(const struct site *site, CUmemoryPool handle, size_t bytes, CUstream stream,
+                             CUdeviceptr *ptr);
+/* Returns false, having done nothing, unless a pool holds ptr. A null stream means cuMemFree. */
+bool pools_free(CUdeviceptr ptr, CUstream stream, CUresult *result);
+
+struct pool_block {
+    CUdeviceptr start;
+    size_t bytes;
+    CUmemoryPool handle;
+    struct site *site;
+};
+
+/* The live block that holds ptr. */
+bool pools_find(CUdeviceptr ptr, struct pool_block *block);
+
+/* Calls visit on the handle's pool in each site, until one fails. */
+forebay_status pools_visit(CUmemoryPool handle, forebay_status (*visit)(forebay_pool *pool, void *argument),
+                           void *argument);
+
+/* These end allocation. Live blocks stay valid, as the driver's do, and a pool goes with the last of them. */
+void pools_close(CUmemoryPool handle);
+void pools_close_site(const struct site *site);
+
+/* Opens the site's FAST_POOL to a device. */
+CUresult pools_admit_peer(const struct site *site, CUdevice device);
+
+uint64_t pools_idle_bytes(CUdevice device);
+/* Gives the free memory of every pool and cache to the driver. Returns whether there was any. */
+bool pools_release_all(void);
+void pools_tally_peaks(void);
+
+#endif

@@ -1,0 +1,40 @@
+/* Whether the library is serving, and with which options. It starts at the first hooked call after the
+ * program's own cuInit, so it needs no constructor, and a process that never uses CUDA never starts it. */
+#ifndef FOREBAY_PRELOAD_SERVICE_H
+#define FOREBAY_PRELOAD_SERVICE_H
+
+#include "base/options.h"
+#include "trace/writer.h"
+
+/* The library is only ever loaded with the program, so its thread-local data can be at a fixed place. */
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+enum service_state { SERVICE_UNSTARTED, SERVICE_ON, SERVICE_OFF };
+
+extern atomic_int service_state;
+/* Both are written once, before SERVICE_ON. */
+extern struct options service_options;
+extern struct trace_writer *service_trace; /* or NULL */
+
+bool service_start(void);
+
+/* When it is not, every call goes straight to the driver. */
+static inline bool service_is_on(void)
+{
+    return likely(atomic_load(&service_state) == SERVICE_ON) || service_start();
+}
+
+/* One line on stderr. */
+void service_say(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
+
+/* Why these options, though each is valid, cannot serve a program; or NULL. */
+static inline const char *service_objection(const struct options *options)
+{
+    if (options->backing == FOREBAY_BACKING_PINNED || options->backing == FOREBAY_BACKING_MANAGED)
+        return "the preload library serves device memory, so backing must be virtual or plain";
+    if (options->mode == MODE_FAST && options->fence == FENCE_NEVER)
+        return "mode=fast needs the context fence, which fence=never forbids";
+    return NULL;
+}
+
+#endif
