@@ -1,0 +1,128 @@
+/* The words of the benchmarks. An entrant is an allocator with its options. A row is a workload with its
+ * sizes and targets, and a suite is a table of rows. A turn is one repeat of one row by one entrant. */
+#ifndef FOREBAY_BENCHMARKS_BENCH_H
+#define FOREBAY_BENCHMARKS_BENCH_H
+
+#include "base/base.h"
+
+#include <forebay/forebay.h>
+#include <time.h>
+
+enum entrant_id {
+    FOREBAY,
+    FOREBAY_EXPLICIT,
+    FOREBAY_UNCHECKED,
+    FOREBAY_TRACED,
+    FLOOR,
+    RMM_POOL,
+    RMM_ARENA,
+    CUDA_ASYNC,
+    CUB,
+    TORCH,
+    TORCH_EXPANDABLE,
+    CUDA_MALLOC,
+    JEMALLOC,
+    ENTRANT_COUNT
+};
+
+#define ENTRANT(id) (1U << (id))
+
+struct entrant {
+    const char *name, *title, *module, *options;
+    enum { ROLE_FOREBAY, ROLE_PEER, ROLE_YARDSTICK } role; /* yardsticks take no device memory */
+    bool explicit_streams;                                 /* one a thread, in place of its PTDS */
+    bool keeps_nothing;                                    /* so it has nothing to warm up */
+};
+
+extern const struct entrant entrants[ENTRANT_COUNT];
+
+enum suite_id { SPEED, PARKED, FILL, FIT, REPLAY, RANDOM, OVERLAP, SCALE, TRACING, LATENCY, SUITE_COUNT };
+
+extern const char *const suite_names[SUITE_COUNT];
+
+enum { MAX_REPEATS = 25, MAX_THREADS = 64, PERCENTILE_COUNT = 3 };
+
+struct result {
+    double seconds, pairs; /* of alloc and free */
+    double figure;         /* where a row's figure is not its rate */
+    bool partial;          /* the time ran out before one pass of the script */
+    uint64_t peak_live_bytes;
+    double alloc_ns[PERCENTILE_COUNT], free_ns[PERCENTILE_COUNT]; /* p50, p99 and p99.9, of all repeats */
+    forebay_stats before, after;                                  /* around the timed part */
+    uint64_t peak_mapped_bytes;
+};
+
+/* What one entrant made of one row. */
+struct outcome {
+    struct result repeats[MAX_REPEATS];
+    unsigned count;
+    const char *verdict; /* NULL, or a word for why it has no figure */
+};
+
+struct row {
+    enum suite_id suite;
+    char name[80], title[256];
+    const struct workload *workload;
+    unsigned entrants; /* a set of ENTRANT bits */
+    bool once;         /* it is not timed, so one repeat will do */
+
+    unsigned threads, live_blocks; /* the blocks are each thread's */
+    unsigned largest_log2;         /* of the sizes, in bytes */
+    unsigned launch_every;         /* allocs */
+    bool shared_table;
+    bool cold; /* each repeat has a new pool */
+    struct script *script;
+    uint64_t limit_bytes;
+    uint64_t live_bytes; /* about the peak */
+
+    double floor_share;     /* the least that forebay must reach */
+    double footprint_ratio; /* peak mapped bytes stay under ratio * peak live + slack; 0 for no target */
+    uint64_t footprint_slack_bytes;
+
+    struct outcome *outcomes; /* one for each entrant */
+};
+
+/* Device memory that is ample for one entrant. */
+static inline uint64_t row_room_bytes(const struct row *row)
+{
+    return row->limit_bytes ? row->limit_bytes : round_up(3 * row->live_bytes + 512 * MIB, 2 * MIB);
+}
+
+/* The selection and the settings of a run, fixed before any worker starts. */
+struct plan {
+    struct row *rows;
+    size_t row_count;
+    unsigned repeats;
+    double box_seconds, timeout_seconds;
+    char trace_folder[4000];
+};
+
+extern struct plan plan;
+
+/* Comma-separated names, or NULL for all. A name also selects those that begin with it and a dash. */
+struct selection {
+    const char *suites, *rows, *entrants, *log_folder;
+    bool simulated;
+};
+
+/* Fills plan.rows, reading the logs. */
+void plan_rows(const struct selection *selection);
+
+/* In a worker, ends it and fails the turn. Elsewhere, ends the program with status 2. */
+_Noreturn void bench_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Zeroed, aligned to a cache line, and never NULL. */
+void *bench_alloc(size_t count, size_t bytes);
+
+static inline uint64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+static inline double seconds_since(uint64_t start_ns)
+{
+    return (double)(now_ns() - start_ns) * 1e-9;
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* forebay, through its shared library. */
+#include "peers/peer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static forebay_pool *pool;
+
+static void must(forebay_status status)
+{
+    if (status != FOREBAY_OK) {
+        (void)fprintf(stderr, "forebay: %s\n", forebay_last_error());
+        abort();
+    }
+}
+
+static const char *pool_open(const struct peer_setup *setup)
+{
+    char limit[40] = "";
+    if (setup->limit_bytes) {
+        (void)snprintf(limit, sizeof limit, "limit=%" PRIu64 "%s", setup->limit_bytes,
+                       setup->options[0] ? "," : "");
+    }
+    char options[4200];
+    (void)snprintf(options, sizeof options, "%s%s", limit, setup->options);
+    return forebay_pool_create(options, &pool) == FOREBAY_OK ? NULL : forebay_last_error();
+}
+
+static void pool_close(void)
+{
+    must(forebay_pool_destroy(pool));
+}
+
+static void *pool_alloc(size_t bytes, forebay_stream stream)
+{
+    void *ptr;
+    return forebay_alloc(pool, bytes, stream, &ptr) == FOREBAY_OK ? ptr : NULL;
+}
+
+static void pool_free(void *ptr, size_t bytes, forebay_stream stream)
+{
+    (void)bytes;
+    must(forebay_free(pool, ptr, stream));
+}
+
+static void pool_stats(forebay_stats *stats)
+{
+    stats->size = sizeof *stats;
+    must(forebay_pool_stats(pool, stats));
+}
+
+const struct peer bench_peer = {pool_open, pool_close, pool_alloc, pool_free, pool_stats, forebay_last_error};

@@ -1,0 +1,79 @@
+/* What a workload is, and what it runs on. A worker has one entrant and one open row, so both are global. */
+#ifndef FOREBAY_BENCHMARKS_WORKLOAD_H
+#define FOREBAY_BENCHMARKS_WORKLOAD_H
+
+#include "driver/context.h"
+#include "driver/kernels.h"
+#include "harness/bench.h"
+#include "peers/peer.h"
+
+struct workload {
+    void (*open)(void); /* makes the pool and warms it up */
+    void (*measure)(unsigned repeat, struct result *result);
+    void (*close)(void);
+};
+
+/* Each thread replaces a random one of its live blocks. The second also times every call. */
+extern const struct workload churn, churn_latency;
+/* The row's script: pass after pass against the clock, one pass, and the tests of how tightly it fits. */
+extern const struct workload script_repeated, script_once, script_fit;
+extern const struct workload fill, overlap;
+
+uint64_t churn_mean_live_bytes(const struct row *row);
+
+/* The limit that script_fit runs a log under. */
+static inline uint64_t fit_limit_bytes(uint64_t peak_live_bytes)
+{
+    return (uint64_t)(1.03 * (double)peak_live_bytes) + 32 * MIB;
+}
+
+enum { OVERLAP_STREAMS = 4 };
+
+struct stage {
+    struct peer peer;
+    const struct entrant *entrant;
+    const struct row *row;
+    struct context context;
+    struct kernels kernels;
+};
+
+extern struct stage stage;
+
+void stage_open_pool(uint64_t room_bytes, uint64_t limit_bytes);
+void stage_close_pool(void);
+uint64_t stage_free_bytes(void);
+/* Whether the device's free memory has fallen well below *least_free_bytes, which it brings up to date. */
+bool stage_has_grown(uint64_t *least_free_bytes);
+_Noreturn void stage_refused(uint64_t bytes);
+
+/* Leaves stats as they are for an entrant that has none. */
+static inline void stage_stats(forebay_stats *stats)
+{
+    if (stage.peer.stats) {
+        stage.peer.stats(stats);
+    }
+}
+
+static inline void must(forebay_status status)
+{
+    if (unlikely(status != FOREBAY_OK)) {
+        bench_fail("%s", forebay_last_error());
+    }
+}
+
+/* SplitMix64. Every entrant starts from the same seeds. */
+static inline uint64_t random_next(uint64_t *state)
+{
+    uint64_t bits = *state += 0x9E3779B97F4A7C15U;
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9U;
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBU;
+    return bits ^ (bits >> 31);
+}
+
+/* Maps 32 random bits onto 0 to bound - 1. */
+static inline uint32_t random_below(uint32_t bits, uint32_t bound)
+{
+    return (uint32_t)(((uint64_t)bits * bound) >> 32);
+}
+
+#endif
