@@ -1,0 +1,33 @@
+# Fails unless each C and C++ example on the consumers' pages stands in a file that the tests run.
+# Spacing is ignored, and so are an example's #include lines.
+
+function(read_squeezed path result)
+    file(READ ${path} text)
+    string(REGEX REPLACE "#include [^\n]*" "" text "${text}")
+    string(REGEX REPLACE "[ \n]+" " " text "${text}")
+    set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
+get_filename_component(root ${CMAKE_CURRENT_LIST_DIR}/../.. ABSOLUTE)
+file(GLOB sources ${root}/tests/cxx/*.c* ${root}/examples/arrow/*.c)
+foreach(source ${sources})
+    read_squeezed(${source} text)
+    string(APPEND tested "${text}")
+endforeach()
+
+foreach(page rmm thrust arrow)
+    read_squeezed(${root}/docs/${page}.md text)
+    set(examples 0)
+    while(text MATCHES "```c(pp)? ([^`]*)```(.*)")
+        set(example "${CMAKE_MATCH_2}")
+        set(text "${CMAKE_MATCH_3}")
+        string(FIND "${tested}" "${example}" found)
+        if(found EQUAL -1)
+            message(SEND_ERROR "docs/${page}.md has an example that no test runs: ${example}")
+        endif()
+        math(EXPR examples "${examples} + 1")
+    endwhile()
+    if(examples EQUAL 0)
+        message(SEND_ERROR "docs/${page}.md has no example")
+    endif()
+endforeach()
