@@ -23,5 +23,6 @@ configure() {
 
 # The build that the tests, the GPU run and the linters share: everything that this machine can compile.
 configure_everything() {
-    configure build -DCMAKE_BUILD_TYPE=Release -DFOREBAY_TESTS=ON -DFOREBAY_EXAMPLES=ON -DFOREBAY_BENCHMARKS=ON
+    configure build -DCMAKE_BUILD_TYPE=Release -DFOREBAY_TESTS=ON -DFOREBAY_EXAMPLES=ON -DFOREBAY_BENCHMARKS=ON \
+        -DFOREBAY_PYTHON_REQUIRE_ALL="${FOREBAY_PYTHON_REQUIRE_ALL:-OFF}"
 }

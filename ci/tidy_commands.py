@@ -1,6 +1,7 @@
-"""Copies a compilation database, keeping one command for each C or C++ file.
+"""Chooses what clang-tidy reads: tidy_commands.py BUILD_DATABASE NEW_DATABASE FILE...
 
-clang-tidy would otherwise read a file once for every target that it is built into.
+Prints the files that the build compiles, slowest kind first, and names the others on stderr. The new
+database holds one command for each, since clang-tidy would read a file once for every target that has it.
 """
 
 import json
@@ -8,13 +9,17 @@ import sys
 from pathlib import Path
 
 
-def main(source: Path, target: Path) -> None:
-    first: dict[str, dict[str, str]] = {}
-    for command in json.loads(source.read_text()):
-        if Path(command["file"]).suffix in (".c", ".cpp"):
-            first.setdefault(command["file"], command)
-    target.write_text(json.dumps(list(first.values())))
+def main(source: Path, target: Path, names: list[str]) -> None:
+    commands = {Path(command["file"]).resolve(): command for command in json.loads(source.read_text())[::-1]}
+    chosen = []
+    for name in sorted(names, key=lambda name: name.endswith(".c")):
+        if command := commands.get(Path(name).resolve()):
+            chosen.append(command)
+            print(name)
+        else:
+            print(f"Not read, since this machine lacks what compiles it: {name}", file=sys.stderr)
+    target.write_text(json.dumps(chosen))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
