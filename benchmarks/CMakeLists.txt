@@ -13,6 +13,7 @@ if(NOT TARGET benchmark::benchmark)
 endif()
 
 set(FOREBAY_TORCH_DIR "" CACHE PATH "The folder of a CUDA build of the torch package, for PyTorch's allocator")
+set(CMAKE_CXX_EXTENSIONS OFF)
 set(module_folder ${PROJECT_BINARY_DIR}/lib/bench)
 set(versions "forebay ${PROJECT_VERSION}, ${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}, ${CMAKE_BUILD_TYPE}")
 

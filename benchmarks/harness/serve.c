@@ -156,7 +156,7 @@ void worker_serve(enum entrant_id id, int socket)
         struct reply reply = {.status = DONE};
         if (request.kind == DESCRIBE) {
             reply.hardware = describe();
-        } else if (request.kind == MEASURE) {
+        } else if (request.kind == MEASURE && request.row) {
             reply.result = measure(request.row, request.repeat);
         } else {
             close_row();

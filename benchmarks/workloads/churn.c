@@ -67,7 +67,7 @@ ALWAYS_INLINE uint64_t take(const struct member *self, uint32_t random_bits, enu
         bench_fail("an address has more than %d bits", ADDRESS_BITS);
     }
     if (watch == WATCH_LIVE_BYTES) {
-        atomic_raise(&live.peak_bytes, live.bytes += bytes);
+        atomic_raise(&live.peak_bytes, atomic_fetch_add(&live.bytes, bytes) + bytes);
     }
     return slot | address;
 }

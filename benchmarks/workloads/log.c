@@ -1,6 +1,6 @@
 /* An allocation log as a script. Threads and streams past a script's limits share those that it has. */
+#include "trace/containers.h"
 #include "trace/steps.h"
-#include "trace/table.h"
 #include "workloads/script.h"
 
 #include <errno.h>

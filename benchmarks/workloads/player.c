@@ -162,7 +162,7 @@ static void repeated_open(void)
     uint64_t least_free_bytes = stage_free_bytes();
     bool growing = !stage.entrant->keeps_nothing;
     for (int round = 0; growing && round < WARM_UP_ROUNDS; round++) {
-        struct result ignored;
+        struct result ignored = {0};
         play(1, 2 * plan.box_seconds, false, &ignored);
         growing = stage_has_grown(&least_free_bytes);
     }

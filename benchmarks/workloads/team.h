@@ -22,7 +22,7 @@ static inline enum lateness team_lateness(void)
     return atomic_load_explicit(&team_timer.lateness, memory_order_relaxed);
 }
 
-void team_start(unsigned threads);
+void team_start(unsigned count);
 void team_stop(void);
 
 /* Runs job on every thread, and gives the seconds from the first start to the last end. The time is up after
