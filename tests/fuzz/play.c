@@ -1,0 +1,300 @@
+#include "injector.h"
+
+struct block {
+    void *ptr;
+    size_t bytes;
+    uint32_t seed;
+    CUevent written;
+    uint64_t writer;     /* the stream's id */
+    bool frees_anywhere; /* it came from a PTDS */
+};
+
+static struct {
+    forebay_pool *pool;
+    bool may_fence;
+    struct test_worker *workers[ACTORS];
+    CUstream streams[ACTORS];
+    struct block blocks[SLOTS];
+    CUgraphExec graphs[GRAPHS];
+    uint64_t graph_bytes;       /* the most that graphs may hold, counted in whole pages */
+    const struct move *capture; /* the move that began the open one */
+} game;
+
+/* ---- Blocks ---- */
+
+static void judge_refusal(forebay_status status, size_t bytes)
+{
+    if (injector_has_struck())
+        return;
+    if (status == FOREBAY_E_FENCE_FORBIDDEN)
+        CHECK(game.capture || !game.may_fence);
+    else if (stats_of(game.pool).backing == FOREBAY_BACKING_VIRTUAL)
+        check_refusal_is_true(game.pool, bytes + game.graph_bytes);
+}
+
+/* A free that fails has changed nothing, so it can be made again. */
+static bool give_on(void *ptr, CUstream stream)
+{
+    if (FAULTY(forebay_free(game.pool, ptr, stream)) == FOREBAY_OK)
+        return true;
+    CHECK(injector_has_struck());
+    CHECK_OK(forebay_block_find(game.pool, ptr, NULL, NULL));
+    return false;
+}
+
+static bool take_in_capture(const struct move *move, CUstream stream)
+{
+    void *ptr = NULL;
+    uint32_t seed = new_seed();
+    forebay_status status = FAULTY(forebay_alloc(game.pool, move->bytes, stream, &ptr));
+    if (status) {
+        judge_refusal(status, move->bytes);
+        return false;
+    }
+    game.graph_bytes += move->bytes + 2 * PAGE;
+    paint(stream, ptr, move->bytes, seed);
+    expect_paint(stream, ptr, move->bytes, seed);
+    if (!give_on(ptr, stream))
+        FREE(game.pool, ptr, stream);
+    return true;
+}
+
+static void take(const struct move *move, CUstream stream, struct block *block)
+{
+    size_t alignment = (size_t)1 << (move->kind == TAKE ? 8 : move->slot % 22);
+    void *ptr = NULL;
+    forebay_status status =
+        FAULTY(move->kind == TAKE_READY ? forebay_alloc_ready(game.pool, move->bytes, alignment, &ptr)
+               : move->kind == TAKE     ? forebay_alloc(game.pool, move->bytes, stream, &ptr)
+                                    : forebay_alloc_aligned(game.pool, move->bytes, alignment, stream, &ptr));
+    if (status) {
+        judge_refusal(status, move->bytes);
+        return;
+    }
+    CHECK_EQ((uintptr_t)ptr % alignment, 0);
+    for (size_t i = 0; i < SLOTS; i++)
+        CHECK(!game.blocks[i].ptr || !overlap(ptr, move->bytes, game.blocks[i].ptr, game.blocks[i].bytes));
+    if (move->kind == TAKE_READY || stats_of(game.pool).backing == FOREBAY_BACKING_PINNED)
+        forebay_sim_host_access(ptr, move->bytes, true);
+    uint32_t seed = new_seed();
+    paint(stream, ptr, move->bytes, seed);
+    *block = (struct block){.ptr = ptr,
+                            .bytes = move->bytes,
+                            .seed = seed,
+                            .written = test_record(stream),
+                            .writer = forebay_sim_stream_id(stream),
+                            .frees_anywhere = stream == PER_THREAD && move->kind != TAKE_READY};
+}
+
+static void read_block(CUstream stream, const struct block *block)
+{
+    if (FAULTY(forebay_use(game.pool, (char *)block->ptr + block->bytes / 2, stream)))
+        return;
+    CHECK_CUDA(driver.cuStreamWaitEvent(stream, block->written, 0));
+    expect_paint(stream, block->ptr, block->bytes, block->seed);
+}
+
+static void give(enum move_kind kind, CUstream stream, struct block *block)
+{
+    if (kind != GIVE && game.may_fence)
+        stream = kind == GIVE_ALL ? FOREBAY_STREAM_ALL : FOREBAY_STREAM_ORIGIN;
+    else if (block->writer == forebay_sim_stream_id(stream))
+        expect_paint(stream, block->ptr, block->bytes, block->seed);
+    else if (!block->frees_anywhere)
+        CHECK_CUDA(driver.cuStreamWaitEvent(stream, block->written, 0));
+    if (!give_on(block->ptr, stream))
+        return;
+    CHECK_CUDA(driver.cuEventDestroy(block->written));
+    block->ptr = NULL;
+}
+
+static void warm(CUstream stream)
+{
+    void *ptr = NULL;
+    for (int i = 0; i < 20 && FAULTY(forebay_alloc(game.pool, 256, stream, &ptr)) == FOREBAY_OK; i++)
+        if (!give_on(ptr, stream))
+            FREE(game.pool, ptr, stream);
+}
+
+/* ---- Graphs ---- */
+
+static void drop_graph(CUgraphExec *graph)
+{
+    if (*graph)
+        CHECK_CUDA(driver.cuGraphExecDestroy(*graph));
+    *graph = NULL;
+}
+
+static void end_capture_here(void *unused)
+{
+    (void)unused;
+    CUgraph graph = NULL;
+    CUresult result = driver.cuStreamEndCapture(game.streams[game.capture->actor], &graph);
+    CUgraphExec *executable = &game.graphs[game.capture->slot % GRAPHS];
+    game.capture = NULL;
+    if (result && injector_has_struck())
+        return; /* the driver ends a capture in which one of its calls has failed */
+    CHECK_CUDA(result);
+    drop_graph(executable);
+    CHECK_CUDA(driver.cuGraphInstantiateWithFlags(executable, graph, 0));
+    CHECK_CUDA(driver.cuGraphDestroy(graph));
+}
+
+static void act(enum actor actor, void (*run)(void *), const void *argument)
+{
+    if (game.workers[actor])
+        test_worker_call(game.workers[actor], run, (void *)argument);
+    else
+        run((void *)argument);
+}
+
+static void end_capture(void)
+{
+    if (game.capture)
+        act(game.capture->actor, end_capture_here, NULL);
+}
+
+static void begin_capture(const struct move *move, CUstream stream)
+{
+    CHECK_CUDA(driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    game.capture = move;
+    if (!take_in_capture(move, stream))
+        end_capture_here(NULL); /* the pool may not have seen it, and so might break it */
+}
+
+/* ---- Moves ---- */
+
+static void make_move(void *argument)
+{
+    const struct move *move = argument;
+    CUstream stream = game.streams[move->actor];
+    struct block *block = &game.blocks[move->slot % SLOTS];
+    CUgraphExec *graph = &game.graphs[move->slot % GRAPHS];
+    switch (move->kind) {
+    case TAKE:
+    case TAKE_ALIGNED:
+    case TAKE_READY:
+        if (game.capture && game.capture->actor == move->actor)
+            take_in_capture(move, stream);
+        else if (!block->ptr)
+            take(move, stream, block);
+        break;
+    case READ:
+        if (block->ptr)
+            read_block(stream, block);
+        break;
+    case GIVE:
+    case GIVE_ORIGIN:
+    case GIVE_ALL:
+        if (block->ptr)
+            give(move->kind, stream, block);
+        break;
+    case WARM:
+        warm(stream);
+        break;
+    case IDLE:
+        FAULTY(forebay_thread_idle());
+        break;
+    case FINISH:
+        stream_sync(stream);
+        break;
+    case FINISH_ALL:
+        test_sync();
+        game.graph_bytes = game.graphs[0] || game.graphs[1] ? game.graph_bytes : 0;
+        break;
+    case TRIM:
+        FAULTY(forebay_pool_trim(game.pool, move->bytes));
+        break;
+    case CAPTURE:
+        if (stream != LEGACY)
+            begin_capture(move, stream);
+        break;
+    case LAUNCH:
+        if (*graph)
+            CHECK_CUDA(driver.cuGraphLaunch(*graph, stream));
+        break;
+    case DROP_GRAPH:
+        drop_graph(graph);
+        break;
+    default:
+        CHECK_OK(forebay_pool_validate(game.pool));
+    }
+}
+
+static void hire(enum actor actor)
+{
+    bool explicit = actor >= STREAM_A && actor <= STREAM_C;
+    if (actor <= THREAD_C && !game.workers[actor])
+        game.workers[actor] = test_worker_start();
+    if (!game.streams[actor])
+        game.streams[actor] = explicit ? test_stream() : actor == LEGACY_STREAM ? LEGACY : PER_THREAD;
+}
+
+static void dismiss(enum actor actor)
+{
+    if (game.workers[actor])
+        FAULTY((test_worker_exit(game.workers[actor]), FOREBAY_OK));
+    else if (game.streams[actor] && actor <= STREAM_C)
+        stream_destroy(game.streams[actor]);
+    game.workers[actor] = NULL;
+    game.streams[actor] = NULL;
+}
+
+static bool fits_in_a_capture(const struct move *move)
+{
+    if (move->actor == game.capture->actor)
+        return move->kind == TAKE || move->kind == IDLE || move->kind == TRIM || move->kind == VALIDATE;
+    return move->actor != LEGACY_STREAM && move->kind != FINISH_ALL && move->kind != CAPTURE;
+}
+
+/* Once the fault is past, the pool must be whole: all that its limit allows can be had in one block. */
+static void clear_the_board(void)
+{
+    injector_stop();
+    end_capture();
+    hire(LEGACY_STREAM);
+    for (size_t i = 0; i < GRAPHS; i++)
+        drop_graph(&game.graphs[i]);
+    for (size_t i = 0; i < SLOTS; i++)
+        if (game.blocks[i].ptr)
+            give(GIVE_ORIGIN, LEGACY, &game.blocks[i]);
+    check_clean();
+    uint64_t limit = stats_of(game.pool).limit_bytes;
+    if (game.may_fence && !injector_excuses_a_leak())
+        CHECK_OK(try_alloc(game.pool, limit ? limit : PAGE, LEGACY));
+    pool_end(game.pool);
+    for (enum actor actor = 0; actor < ACTORS; actor++)
+        dismiss(actor);
+    check_clean();
+}
+
+static uint64_t driver_bytes(void)
+{
+    return forebay_sim_read(FOREBAY_SIM_DEVICE_BYTES) + forebay_sim_read(FOREBAY_SIM_PINNED_BYTES) +
+           forebay_sim_read(FOREBAY_SIM_RESERVED_BYTES);
+}
+
+bool play(const char *options, const struct move *moves, size_t count, struct fault fault)
+{
+    uint64_t bytes_before = driver_bytes();
+    memset(&game, 0, sizeof game);
+    game.may_fence = !strstr(options, "fence=never");
+    injector_start(fault);
+    if (FAULTY(forebay_pool_create(options, &game.pool)) == FOREBAY_OK) {
+        for (const struct move *move = moves; move < moves + count; move++) {
+            if (game.capture && !fits_in_a_capture(move))
+                end_capture();
+            hire(move->actor);
+            if (move->kind == REPLACE)
+                dismiss(move->actor);
+            else
+                act(move->actor, make_move, move);
+        }
+        clear_the_board();
+    } else {
+        CHECK(injector_has_struck());
+    }
+    if (game.may_fence && !injector_excuses_a_leak())
+        CHECK_EQ(driver_bytes(), bytes_before);
+    return injector_has_struck();
+}

@@ -1,0 +1,25 @@
+/* The soak: threads that come and go pass blocks through one table, in a pool that is often full. */
+#ifndef FOREBAY_TESTS_SOAK_H
+#define FOREBAY_TESTS_SOAK_H
+
+#include "rig.h"
+
+#include <pthread.h>
+
+enum { SOAK_SLOTS = 1024, MOST_BLOCK_BYTES = 16 << 20 };
+
+struct soak {
+    forebay_pool *pool;
+    pthread_rwlock_t world; /* each step reads it, and an audit stops them all */
+    atomic_bool flood;      /* blocks are large now, and overflow the limit */
+    atomic_bool over;
+    _Atomic(struct parcel *) slots[SOAK_SLOTS];
+    _Atomic uint64_t threads, streams, graphs, spills, forbidden;
+};
+
+/* One thread's life: some hundreds of steps. */
+void soak_live(void *soak);
+forebay_oom_answer soak_spill(forebay_pool *pool, size_t bytes, unsigned attempt, void *soak);
+void soak_empty_table(struct soak *soak);
+
+#endif
