@@ -38,7 +38,7 @@ typedef enum forebay_sim_setting {
 } forebay_sim_setting;
 
 /* Returns 0, or -1 for a value out of range. */
-FOREBAY_SIM_API int forebay_sim_set(forebay_sim_setting setting, uint64_t value);
+FOREBAY_SIM_API int forebay_sim_set(forebay_sim_setting which, uint64_t value);
 
 /* ---- Reports ---- */
 

@@ -38,7 +38,7 @@ static void *find(void **known, const char *name)
     }
 
 /* clang-format off */
-FORWARD(int, forebay_sim_set, (forebay_sim_setting setting, uint64_t value), setting, value)
+FORWARD(int, forebay_sim_set, (forebay_sim_setting which, uint64_t value), which, value)
 FORWARD(uint64_t, forebay_sim_reports, (forebay_sim_report_kind kind), kind)
 FORWARD(const char *, forebay_sim_report_text, (void), )
 FORWARD(void, forebay_sim_clear_reports, (void), )

@@ -1,0 +1,196 @@
+/* Whole allocations (device, managed and pinned), and what a pointer says of itself. */
+#include "sim/memory.h"
+#include "sim/stream.h"
+
+enum { SMALLEST_BYTES = 512 };
+
+CUresult allocation_new(enum memory_kind kind, CUdevice device, uint64_t bytes, struct mapping **mapping)
+{
+    struct physical *physical = NULL;
+    if (bytes > INT64_MAX)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    uint64_t unit = kind == MEMORY_DEVICE && bytes > MIB ? GRANULE_BYTES : SMALLEST_BYTES;
+    TRY(physical_new(kind, device, round_up(bytes, unit), &physical));
+    return mapping_place(physical, bytes, mapping);
+}
+
+static CUresult allocate(enum memory_kind kind, uint64_t bytes, CUdeviceptr *ptr)
+{
+    struct mapping *mapping = NULL;
+    TRY(valid(ptr && bytes));
+    TRY(allocation_new(kind, current_context()->device, bytes, &mapping));
+    mapping->context = current_context();
+    *ptr = mapping->range.start;
+    return CUDA_SUCCESS;
+}
+
+CUresult sim_cuMemGetInfo(size_t *free_bytes, size_t *total_bytes)
+{
+    if (free_bytes)
+        *free_bytes = device_free_bytes(current_context()->device);
+    if (total_bytes)
+        *total_bytes = setting(FOREBAY_SIM_MEMORY_MIB) * MIB;
+    return CUDA_SUCCESS;
+}
+
+CUresult sim_cuMemAlloc(CUdeviceptr *ptr, size_t bytes)
+{
+    return allocate(MEMORY_DEVICE, bytes, ptr);
+}
+
+CUresult sim_cuMemAllocPitch(CUdeviceptr *ptr, size_t *pitch, size_t width, size_t height,
+                             unsigned element_bytes)
+{
+    size_t bytes = 0;
+    TRY(valid(pitch && (element_bytes == 4 || element_bytes == 8 || element_bytes == 16)));
+    *pitch = round_up(width, SMALLEST_BYTES);
+    if (__builtin_mul_overflow(*pitch, height, &bytes))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return allocate(MEMORY_DEVICE, bytes, ptr);
+}
+
+CUresult sim_cuMemAllocManaged(CUdeviceptr *ptr, size_t bytes, unsigned flags)
+{
+    TRY(valid(flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST));
+    return allocate(MEMORY_MANAGED, bytes, ptr);
+}
+
+CUresult sim_cuMemHostAlloc(void **ptr, size_t bytes, unsigned flags)
+{
+    CUdeviceptr address = 0;
+    TRY(valid(ptr && !(flags & ~(CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP |
+                                 CU_MEMHOSTALLOC_WRITECOMBINED))));
+    if (bytes)
+        TRY(allocate(MEMORY_PINNED, bytes, &address));
+    *ptr = (void *)address;
+    return CUDA_SUCCESS;
+}
+
+CUresult sim_cuMemAllocHost(void **ptr, size_t bytes)
+{
+    return sim_cuMemHostAlloc(ptr, bytes, 0);
+}
+
+static struct mapping *freeable(uint64_t address, bool pinned)
+{
+    struct mapping *mapping = allocation_at(address);
+    if (!mapping || mapping->physical->kind == MEMORY_IMPORTED)
+        return NULL;
+    return (mapping->physical->kind == MEMORY_PINNED) == pinned ? mapping : NULL;
+}
+
+/* A bad pointer is no misuse here: CUDA defines the error, and programs test for it. */
+static CUresult release(uint64_t address, bool pinned)
+{
+    if (!address)
+        return CUDA_SUCCESS;
+    struct mapping *mapping = freeable(address, pinned);
+    TRY(valid(mapping));
+    if (mapping->context) { /* not for a stream-ordered allocation, whose free waits for nothing */
+        context_drain(mapping->context);
+        mapping = freeable(address, pinned);
+        TRY(valid(mapping));
+    }
+    mapping_check_idle(mapping);
+    pool_forget(mapping);
+    mapping_end(mapping);
+    return CUDA_SUCCESS;
+}
+
+CUresult sim_cuMemFree(CUdeviceptr ptr)
+{
+    return release(ptr, false);
+}
+
+CUresult sim_cuMemFreeHost(void *ptr)
+{
+    return release((uintptr_t)ptr, true);
+}
+
+CUresult sim_cuMemHostGetDevicePointer(CUdeviceptr *ptr, void *host, unsigned flags)
+{
+    const struct mapping *mapping = mapping_at((uintptr_t)host);
+    TRY(valid(ptr && !flags && mapping && mapping->physical->kind == MEMORY_PINNED));
+    *ptr = (uintptr_t)host;
+    return CUDA_SUCCESS;
+}
+
+CUresult sim_cuMemGetAddressRange(CUdeviceptr *start, size_t *bytes, CUdeviceptr ptr)
+{
+    const struct mapping *mapping = mapping_at(ptr);
+    if (!mapping)
+        return CUDA_ERROR_NOT_FOUND;
+    if (start)
+        *start = mapping->range.start;
+    if (bytes)
+        *bytes = mapping->range.end - mapping->range.start;
+    return CUDA_SUCCESS;
+}
+
+static CUresult put_word(void *value, uint32_t word)
+{
+    memcpy(value, &word, sizeof word);
+    return CUDA_SUCCESS;
+}
+
+static CUresult put_wide(void *value, uint64_t wide)
+{
+    memcpy(value, &wide, sizeof wide);
+    return CUDA_SUCCESS;
+}
+
+static CUresult describe(const struct mapping *mapping, CUpointer_attribute attribute, uint64_t ptr,
+                         void *value)
+{
+    static const struct physical no_memory = {.device = CU_DEVICE_INVALID};
+    const struct physical *physical = mapping->physical ? mapping->physical : &no_memory;
+    const struct range *range = mapping->kind == MAPPING_PAGE ? addresses_find(ptr) : &mapping->range;
+    bool on_host = physical->kind == MEMORY_PINNED || physical->kind == MEMORY_MANAGED;
+    uint32_t type = physical->kind == MEMORY_PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    TRY(valid(value));
+    switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+        return put_wide(value, (uintptr_t)mapping->context);
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+        return put_word(value, mapping->physical ? type : 0);
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+        return put_wide(value, mapping->physical ? ptr : 0);
+    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+        return put_wide(value, on_host ? ptr : 0);
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+        return put_wide(value, mapping->id);
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+        return put_word(value, physical->kind == MEMORY_MANAGED);
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+        return put_word(value, (uint32_t)physical->device);
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+        return put_word(value, mapping->context && physical->kind == MEMORY_DEVICE);
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        return put_wide(value, range->start);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        return put_wide(value, range->end - range->start);
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+        return put_wide(value, (uintptr_t)mapping->pool);
+    default:
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
+}
+
+CUresult sim_cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr ptr)
+{
+    const struct mapping *mapping = mapping_at(ptr);
+    TRY(valid(mapping));
+    return describe(mapping, attribute, ptr, value);
+}
+
+/* This form gives zeros, and no error, for a pointer that CUDA does not know. */
+CUresult sim_cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values,
+                                    CUdeviceptr ptr)
+{
+    static const struct mapping unknown;
+    const struct mapping *mapping = mapping_at(ptr);
+    TRY(valid(attributes && values));
+    for (unsigned i = 0; i < count; i++)
+        TRY(describe(mapping ? mapping : &unknown, attributes[i], ptr, values[i]));
+    return CUDA_SUCCESS;
+}
