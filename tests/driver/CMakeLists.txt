@@ -1,0 +1,8 @@
+# One set of tests of CUDA's behaviour, run on the simulator and on a GPU so that the two cannot drift.
+forebay_test(driver GPU SOURCES helpers.c streams.c contexts.c captures.c memory.c checker.c controls.c)
+
+add_executable(test_failing helpers.c failing.c)
+target_link_libraries(test_failing PRIVATE forebay_test_support)
+add_test(NAME harness_fails_bad_cases COMMAND test_failing)
+set_tests_properties(harness_fails_bad_cases PROPERTIES ENVIRONMENT FOREBAY_DRIVER=sim TIMEOUT 60
+                     PASS_REGULAR_EXPRESSION "no order after a write.*with 1024 and 0.*unused != NULL.*0 passed, 3 failed")
