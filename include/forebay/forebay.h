@@ -67,7 +67,8 @@ typedef struct CUevent_st *forebay_event;   /* a cudaEvent_t or CUevent */
 
 typedef struct forebay_pool forebay_pool;
 
-/* Makes a pool from options such as "device=0,limit=8GiB", or NULL. They override FOREBAY_CONF. */
+/* Makes a pool from options such as "device=0,limit=8GiB", or NULL. They override FOREBAY_CONF.
+ * It first releases any destroyed pool that a graph was holding up, which may wait for the GPU. */
 FOREBAY_API forebay_status forebay_pool_create(const char *options, forebay_pool **pool);
 
 /* Ends allocation. Live blocks stay valid and may still be freed; the memory goes with the last of them.

@@ -11,7 +11,13 @@ extern void *__dso_handle;
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 atomic_bool process_over;
+static atomic_bool forked;
 static atomic_uint entered;
+
+bool process_is_forked(void)
+{
+    return atomic_load(&forked);
+}
 
 bool process_enter(void)
 {
@@ -43,6 +49,7 @@ static void end_main(void *unused)
 
 static void end_in_child(void)
 {
+    atomic_store(&forked, true);
     atomic_store(&process_over, true);
 }
 

@@ -12,6 +12,9 @@ static inline bool process_is_over(void)
     return atomic_load_explicit(&process_over, memory_order_relaxed);
 }
 
+/* In a forked child not even a lock is safe: its holder may have stayed behind. */
+bool process_is_forked(void);
+
 /* Called when the driver is loaded: from then on exit and fork end the process's use of CUDA. */
 void process_watch(void);
 

@@ -1,0 +1,30 @@
+#include "base/lock.h"
+
+#include <sched.h>
+#include <time.h>
+
+enum { SPIN_STEPS = 200, YIELD_STEPS = 50, SLEEP_NS = 50000 };
+
+void back_off(unsigned step)
+{
+    if (step < SPIN_STEPS) {
+#if defined(__x86_64__)
+        __builtin_ia32_pause();
+#elif defined(__aarch64__)
+        __asm__ volatile("isb");
+#endif
+    } else if (step < SPIN_STEPS + YIELD_STEPS) {
+        sched_yield();
+    } else {
+        nanosleep(&(struct timespec){.tv_nsec = SLEEP_NS}, NULL);
+    }
+}
+
+void lock_wait(struct lock *lock)
+{
+    /* The relaxed look keeps the cache line shared until an exchange may succeed. */
+    for (unsigned step = 0; atomic_load_explicit(&lock->held, memory_order_relaxed) ||
+                            atomic_exchange_explicit(&lock->held, true, memory_order_acquire);
+         step++)
+        back_off(step);
+}

@@ -1,0 +1,78 @@
+/* A block is the record of one run of addresses. It lives in host memory, apart from the bytes it names. */
+#ifndef FOREBAY_HEAP_BLOCK_H
+#define FOREBAY_HEAP_BLOCK_H
+
+#include "base/base.h"
+
+#define GRAIN_BYTES ((uint64_t)256)
+#define GRAIN_SHIFT 8
+#define MAX_BLOCK_BYTES ((uint64_t)1 << 42)
+
+/* Small and large blocks live apart, so that a small one cannot pin the middle of a large hole. */
+#define LARGE_BYTES MIB
+enum side { SIDE_SMALL, SIDE_LARGE, SIDES };
+
+static inline enum side side_of(uint64_t bytes)
+{
+    return bytes < LARGE_BYTES ? SIDE_SMALL : SIDE_LARGE;
+}
+
+enum block_state {
+    BLOCK_FREE,     /* in bins, merged with its free neighbours */
+    BLOCK_LIVE,     /* the user's; in the table */
+    BLOCK_SHELVED,  /* free and not merged; on a shelf and still in the table */
+    BLOCK_DETACHED, /* freed, and not yet usable by its heap; in neither */
+    BLOCK_EDGE,     /* no bytes: marks where a span may be joined to another; in the table */
+    BLOCK_COOLING,  /* commons only: free, behind stamps */
+    BLOCK_UNMAPPED  /* commons only: addresses with no pages */
+};
+
+struct use;
+
+struct block {
+    uint64_t address;
+    uint64_t bytes;
+    struct block *before; /* the blocks that touch it in its span, or NULL */
+    struct block *after;
+    struct block *next; /* in its list, or in its chain of the table */
+    union {
+        struct block **link; /* in a list: what points to it */
+        struct block *below; /* shelved */
+        struct use *uses;    /* live or detached: other lanes that use it */
+    };
+    uint64_t seq; /* its stamp on the holder's clock, or 0; while live, the one that it was taken with */
+    uint32_t slack_bytes; /* live: bytes less those requested */
+    uint16_t bin;
+    uint8_t state;
+    uint8_t flags; /* live: the pool's own */
+};
+
+_Static_assert(sizeof(struct block) == CACHE_LINE_BYTES, "a block fills one cache line");
+
+static inline uint64_t block_end(const struct block *block)
+{
+    return block->address + block->bytes;
+}
+
+static inline uint64_t block_requested_bytes(const struct block *block)
+{
+    return block->bytes - block->slack_bytes;
+}
+
+ALWAYS_INLINE void list_push(struct block **head, struct block *block)
+{
+    block->next = *head;
+    block->link = head;
+    if (block->next)
+        block->next->link = &block->next;
+    *head = block;
+}
+
+ALWAYS_INLINE void list_remove(struct block *block)
+{
+    *block->link = block->next;
+    if (block->next)
+        block->next->link = block->link;
+}
+
+#endif

@@ -1,0 +1,146 @@
+/* Nothing tells us that a capture has ended, and by then its stream may be destroyed. So a stream of our
+ * own, a witness, joins the capture and adds nothing to it. It reports "capturing" until the end. */
+#include "order/capture.h"
+
+#include "base/error.h"
+#include "base/host.h"
+
+struct witness {
+    struct witness *next;
+    struct context context;
+    uint64_t capture_id;
+    CUstream stream;
+    CUevent event;
+};
+
+/* Guards both, and is held across a wide fence, so that a hold waits for one that has begun. */
+static pthread_mutex_t captures = PTHREAD_MUTEX_INITIALIZER;
+static struct witness *witnesses;
+static uint64_t holds;
+
+static void CUDA_CB graph_is_gone(void *argument)
+{
+    struct clock *clock = argument;
+    /* One store to each, recorded last: once that is seen the pool may go. */
+    uint64_t seq = atomic_load(&clock->next);
+    atomic_store(&clock->done, seq);
+    atomic_store(&clock->recorded, seq);
+}
+
+forebay_status capture_tie_clock(CUgraph graph, struct clock *clock)
+{
+    CUuserObject object;
+    clock_stamp(clock);
+    forebay_status status =
+        DRIVER(cuUserObjectCreate, &object, clock, graph_is_gone, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+    if (status) {
+        graph_is_gone(clock);
+        return status;
+    }
+    status = DRIVER(cuGraphRetainUserObject, graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
+    if (status)
+        driver.cuUserObjectRelease(object, 1);
+    return status;
+}
+
+static enum capture_state ask(const struct witness *witness)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (witness->stream && driver.cuStreamIsCapturing(witness->stream, &status) != CUDA_SUCCESS)
+        return CAPTURE_UNKNOWN;
+    return status == CU_STREAM_CAPTURE_STATUS_NONE ? CAPTURE_ENDED : CAPTURE_OPEN;
+}
+
+static forebay_status join_capture(struct witness *witness, CUstream stream)
+{
+    CUstream made_stream = witness->stream;
+    CUevent made_event = witness->event;
+    forebay_status status =
+        made_stream ? FOREBAY_OK : DRIVER(cuStreamCreate, &made_stream, CU_STREAM_NON_BLOCKING);
+    if (status)
+        return status;
+    witness->stream = made_stream;
+    status = made_event ? FOREBAY_OK : DRIVER(cuEventCreate, &made_event, CU_EVENT_DISABLE_TIMING);
+    if (status)
+        return status;
+    witness->event = made_event;
+    status = DRIVER(cuEventRecord, witness->event, stream);
+    if (!status)
+        status = DRIVER(cuStreamWaitEvent, witness->stream, witness->event, 0);
+    if (!status)
+        status = DRIVER(cuEventRecord, witness->event, witness->stream);
+    return status ? status : DRIVER(cuStreamWaitEvent, stream, witness->event, 0);
+}
+
+static forebay_status watch_locked(const struct context *context, CUstream stream, uint64_t capture_id)
+{
+    struct witness *idle = NULL;
+    for (struct witness *witness = witnesses; witness; witness = witness->next) {
+        if (witness->context.id != context->id)
+            continue;
+        if (ask(witness) == CAPTURE_ENDED)
+            idle = witness;
+        else if (witness->capture_id == capture_id)
+            return FOREBAY_OK;
+    }
+    if (!idle) {
+        idle = host_alloc(sizeof *idle);
+        if (!idle)
+            return fail_host_memory();
+        *idle = (struct witness){.next = witnesses, .context = *context};
+        witnesses = idle;
+    }
+    idle->capture_id = capture_id;
+    return join_capture(idle, stream);
+}
+
+forebay_status capture_watch(const struct context *context, CUstream stream, uint64_t capture_id)
+{
+    pthread_mutex_lock(&captures);
+    forebay_status status = watch_locked(context, stream, capture_id);
+    pthread_mutex_unlock(&captures);
+    return status;
+}
+
+enum capture_state capture_state(const struct context *context, uint64_t capture_id)
+{
+    enum capture_state state = CAPTURE_ENDED;
+    pthread_mutex_lock(&captures);
+    for (struct witness *witness = witnesses; witness && state == CAPTURE_ENDED; witness = witness->next)
+        if (witness->context.id == context->id && witness->capture_id == capture_id)
+            state = ask(witness);
+    pthread_mutex_unlock(&captures);
+    return state;
+}
+
+bool wide_fence_begin(const struct context *context, enum wide_fence fence)
+{
+    pthread_mutex_lock(&captures);
+    bool allowed = holds == 0;
+    for (struct witness *witness = witnesses; witness && allowed && fence == WIDE_CONTEXT;
+         witness = witness->next)
+        allowed = witness->context.id != context->id || ask(witness) == CAPTURE_ENDED;
+    if (allowed && no_blocking_stream_captures())
+        return true;
+    pthread_mutex_unlock(&captures);
+    return false;
+}
+
+void wide_fence_end(void)
+{
+    pthread_mutex_unlock(&captures);
+}
+
+void forebay_wide_fences_hold(void)
+{
+    pthread_mutex_lock(&captures);
+    holds++;
+    pthread_mutex_unlock(&captures);
+}
+
+void forebay_wide_fences_release(void)
+{
+    pthread_mutex_lock(&captures);
+    holds -= holds > 0;
+    pthread_mutex_unlock(&captures);
+}

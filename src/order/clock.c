@@ -1,0 +1,195 @@
+#include "order/clock.h"
+
+/* Tests build a pool that skips its waits, to show that they would catch one. */
+#ifdef FOREBAY_TEST_SKIP_WAIT
+enum { SKIP_WAIT = 1 };
+#else
+enum { SKIP_WAIT = 0 };
+#endif
+
+void clock_init(struct clock *clock)
+{
+    atomic_init(&clock->next, 1);
+    pthread_mutex_init(&clock->recording, NULL);
+}
+
+void clock_destroy(struct clock *clock, bool context_alive)
+{
+    for (unsigned i = 0; i < CLOCK_SLOTS && context_alive; i++)
+        if (clock->slots[i].event)
+            driver.cuEventDestroy(clock->slots[i].event);
+    pthread_mutex_destroy(&clock->recording);
+}
+
+/* A finished slot if there is one, so that few events are made; else the oldest that is not watched. */
+static struct clock_slot *slot_to_record(struct clock *clock)
+{
+    uint64_t done = atomic_load(&clock->done);
+    unsigned watched = atomic_load(&clock->watched);
+    struct clock_slot *oldest = &clock->slots[(watched + 1) % CLOCK_SLOTS];
+    for (unsigned i = 0; i < CLOCK_SLOTS; i++) {
+        uint64_t seq = atomic_load(&clock->slots[i].seq);
+        if (seq <= done)
+            return &clock->slots[i];
+        if (i != watched && seq < atomic_load(&oldest->seq))
+            oldest = &clock->slots[i];
+    }
+    return oldest;
+}
+
+uint64_t clock_issue(struct clock *clock)
+{
+    return atomic_fetch_add(&clock->next, 1);
+}
+
+static forebay_status record_in(struct clock *clock, struct clock_slot *slot, CUstream stream,
+                                CUcontext context)
+{
+    if (!slot->event) {
+        CUevent event;
+        forebay_status made = DRIVER(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+        if (made)
+            return made;
+        slot->event = event;
+    }
+    atomic_store(&clock->asked, false);
+    uint64_t seq = clock_issue(clock);
+    forebay_status status =
+        stream ? DRIVER(cuEventRecord, slot->event, stream) : DRIVER(cuCtxRecordEvent, context, slot->event);
+    if (status) {
+        clock_ask(clock);
+        return status;
+    }
+    atomic_store(&slot->seq, seq);
+    atomic_raise(&clock->recorded, seq);
+    return FOREBAY_OK;
+}
+
+bool clock_is_closed(const struct clock *clock)
+{
+    uint64_t recorded = atomic_load(&clock->recorded); /* first: next never falls */
+    return recorded >= atomic_load(&clock->next);
+}
+
+forebay_status clock_record(struct clock *clock, CUstream stream, CUcontext context)
+{
+    pthread_mutex_lock(&clock->recording);
+    forebay_status status =
+        clock_is_closed(clock) ? FOREBAY_OK : record_in(clock, slot_to_record(clock), stream, context);
+    pthread_mutex_unlock(&clock->recording);
+    return status;
+}
+
+forebay_status clock_close(struct clock *clock, CUstream stream)
+{
+    pthread_mutex_lock(&clock->recording);
+    struct clock_slot *slot = slot_to_record(clock);
+    forebay_status status = record_in(clock, slot, stream, NULL);
+    if (!status) {
+        uint64_t seq = atomic_load(&clock->next);
+        atomic_store(&slot->seq, seq);
+        atomic_raise(&clock->recorded, seq);
+    }
+    pthread_mutex_unlock(&clock->recording);
+    return status;
+}
+
+void clock_reopen(struct clock *clock)
+{
+    if (clock_is_closed(clock))
+        clock_issue(clock);
+}
+
+void clock_finish(struct clock *clock, uint64_t seq)
+{
+    atomic_raise(&clock->done, seq); /* first: no slot stands behind this number */
+    atomic_raise(&clock->recorded, seq);
+}
+
+bool stamp_is_done(struct stamp stamp)
+{
+    return SKIP_WAIT || !stamp.clock || stamp.seq <= atomic_load(&stamp.clock->done);
+}
+
+bool stamp_is_recorded(struct stamp stamp)
+{
+    return stamp_is_done(stamp) || stamp.seq <= atomic_load(&stamp.clock->recorded);
+}
+
+/* The earliest slot that covers the stamp, and its number as read before any use of its event. */
+static struct clock_slot *covering_slot(struct stamp stamp, uint64_t *seq)
+{
+    struct clock_slot *found = NULL;
+    for (unsigned i = 0; i < CLOCK_SLOTS; i++) {
+        uint64_t slot_seq = atomic_load(&stamp.clock->slots[i].seq);
+        if (slot_seq >= stamp.seq && (!found || slot_seq < *seq)) {
+            found = &stamp.clock->slots[i];
+            *seq = slot_seq;
+        }
+    }
+    return found;
+}
+
+uint64_t stamp_first_alike(struct stamp stamp)
+{
+    uint64_t first = 1;
+    for (unsigned i = 0; i < CLOCK_SLOTS; i++) {
+        uint64_t seq = atomic_load(&stamp.clock->slots[i].seq);
+        if (seq < stamp.seq)
+            first = max_u64(first, seq + 1);
+    }
+    return first;
+}
+
+static bool query(struct clock *clock, const struct clock_slot *slot, uint64_t seq)
+{
+    if (driver.cuEventQuery(slot->event) != CUDA_SUCCESS)
+        return false;
+    clock_finish(clock, seq);
+    return true;
+}
+
+bool stamp_poll(struct stamp stamp)
+{
+    if (stamp_is_done(stamp))
+        return true;
+    struct clock *clock = stamp.clock;
+    uint64_t seq = 0;
+    struct clock_slot *slot = covering_slot(stamp, &seq);
+    if (!slot)
+        return stamp_is_done(stamp);
+    if (query(clock, slot, seq))
+        return true;
+    /* On a stream that always runs behind, the newest events never finish. Keep an eye on an older one. */
+    struct clock_slot *watched = &clock->slots[atomic_load(&clock->watched)];
+    uint64_t watched_seq = atomic_load(&watched->seq);
+    if (watched_seq >= seq || watched_seq <= atomic_load(&clock->done) || query(clock, watched, watched_seq))
+        atomic_store(&clock->watched, (unsigned)(slot - clock->slots));
+    return false;
+}
+
+/* With no stream, the host waits. */
+static forebay_status wait_for(struct stamp stamp, CUstream stream)
+{
+    uint64_t seq = 0;
+    struct clock_slot *slot = stamp.clock ? covering_slot(stamp, &seq) : NULL;
+    if (stamp_is_done(stamp))
+        return FOREBAY_OK;
+    assert(slot); /* the stamp is recorded, and a slot's number only rises */
+    if (stream)
+        return DRIVER(cuStreamWaitEvent, stream, slot->event, 0);
+    forebay_status status = DRIVER(cuEventSynchronize, slot->event);
+    if (!status)
+        clock_finish(stamp.clock, seq);
+    return status;
+}
+
+forebay_status stamp_wait(struct stamp stamp, CUstream stream)
+{
+    return wait_for(stamp, stream);
+}
+
+forebay_status stamp_wait_on_host(struct stamp stamp)
+{
+    return wait_for(stamp, NULL);
+}

@@ -1,0 +1,310 @@
+/* The full way from a stream to its lane: contexts, captures, new streams and exited threads. */
+#include "pool/call.h"
+
+#include "base/error.h"
+#include "pool/reclaim.h"
+
+#include <unistd.h>
+
+forebay_status call_enter(struct call *call)
+{
+    forebay_status status = call->entered ? FOREBAY_OK : pool_enter(call->pool, &call->visit);
+    call->entered = !status;
+    return status;
+}
+
+void call_leave(struct call *call)
+{
+    if (call->entered)
+        context_leave(&call->visit);
+    call->entered = false;
+}
+
+/* The pool's context is not the current one: supply it, or make the call a guest's. */
+static forebay_status meet_context(struct call *call)
+{
+    CUcontext current = NULL;
+    forebay_status status = DRIVER(cuCtxGetCurrent, &current);
+    if (!status)
+        status = call_enter(call);
+    if (status || current) {
+        call->guest = !status && current != call->pool->context.handle;
+        return status;
+    }
+    call_leave(call);
+    return DRIVER(cuCtxSetCurrent, call->pool->context.handle);
+}
+
+static struct lane *find_seated(forebay_pool *pool, const struct lane_name *name)
+{
+    struct lane *lane = thread_lock_lane(&this_thread, pool, lane_key(name->kind, name->value));
+    if (lane) {
+        lane_pin(lane);
+        lock_release(&lane->lock);
+    }
+    return lane;
+}
+
+static forebay_status check_stream_context(struct call *call)
+{
+    CUcontext owner = NULL;
+    forebay_status status = call_enter(call);
+    if (!status)
+        status = DRIVER(cuStreamGetCtx, call->stream, &owner);
+    if (!status && owner != call->pool->context.handle)
+        return fail(FOREBAY_E_WRONG_CONTEXT,
+                    "stream %p belongs to another device or context than this pool, "
+                    "which is on device %d",
+                    (void *)call->stream, call->pool->context.device);
+    return status;
+}
+
+static forebay_status open_lane(struct call *call, const struct lane_name *name, struct lane **lane,
+                                bool *made)
+{
+    if (lanes_need_tidying(call->pool) && !call_enter(call))
+        reclaim_dead_lanes(call->pool);
+    *lane = lanes_open(call->pool, name, made);
+    return *lane ? FOREBAY_OK : fail_host_memory();
+}
+
+/* The lane of a stream outside any capture. */
+static forebay_status find_lane(struct call *call, struct lane_name *name, struct lane **lane)
+{
+    forebay_pool *pool = call->pool;
+    bool made;
+    *lane = find_seated(pool, name);
+    if (*lane)
+        return FOREBAY_OK;
+    *lane = lanes_find(pool, name);
+    if (!*lane) {
+        forebay_status status = name->kind == FOREBAY_LANE_EXPLICIT ? check_stream_context(call) : FOREBAY_OK;
+        if (name->kind == FOREBAY_LANE_PER_THREAD) {
+            name->id = (uint64_t)gettid();
+            thread_hook_exit();
+        }
+        if (!status)
+            status = open_lane(call, name, lane, &made);
+        if (status)
+            return status;
+    }
+    *thread_seat(&this_thread, pool, lane_key(name->kind, name->value)) = (struct seat){pool->id, *lane};
+    return FOREBAY_OK;
+}
+
+static struct lane_name own_thread_name(void)
+{
+    uint64_t serial = thread_serial();
+    return (struct lane_name){.kind = FOREBAY_LANE_PER_THREAD, .value = serial, .stream = serial};
+}
+
+/* The lane for a capturing stream's work from before and after the capture. An explicit stream's id cannot
+ * be asked now, so its handle must do. If that lane is really a destroyed stream's, or there is none, the
+ * stamp is on a clock that only a context fence moves, and that covers this stream too. */
+static forebay_status find_real_lane(struct call *call, struct lane **lane)
+{
+    if (call->stream == CU_STREAM_PER_THREAD) {
+        struct lane_name name = own_thread_name();
+        return find_lane(call, &name, lane);
+    }
+    *lane = lanes_find_by_handle(call->pool, call->stream);
+    if (!*lane) {
+        *lane = call->pool->ready;
+        lane_pin(*lane);
+    }
+    return FOREBAY_OK;
+}
+
+/* Two threads on one stream must not use its graph's lane before the first has tied it to the graph. */
+static pthread_mutex_t opening_graphs = PTHREAD_MUTEX_INITIALIZER;
+
+static forebay_status open_graph_lane(struct call *call, struct lane_name *name, CUgraph graph)
+{
+    bool made = false;
+    forebay_status status = call_enter(call);
+    if (!status)
+        status = capture_watch(&call->pool->context, call->stream, name->value);
+    if (!status)
+        status = find_real_lane(call, &name->real);
+    if (status)
+        return status;
+    status = open_lane(call, name, &call->lane, &made);
+    if (!status && made)
+        status = capture_tie_clock(graph, &call->lane->clock);
+    if (status && call->lane)
+        lanes_disown(call->pool, call->lane);
+    if (!status && name->real != call->pool->ready) {
+        lock_take(&name->real->lock);
+        name->real->graph = call->lane;
+        name->real->capture_id = name->value;
+        lock_release(&name->real->lock);
+    }
+    lane_unpin(name->real);
+    return status;
+}
+
+static forebay_status find_graph_lane(struct call *call)
+{
+    CUstreamCaptureStatus capture;
+    cuuint64_t id = 0;
+    CUgraph graph = NULL;
+    call->capturing = true;
+    forebay_status status = DRIVER(cuStreamGetCaptureInfo, call->stream, &capture, &id, &graph, NULL, NULL);
+    if (status)
+        return status;
+    if (capture != CU_STREAM_CAPTURE_STATUS_ACTIVE) /* broken: no graph will come of it */
+        return find_real_lane(call, &call->lane);
+    struct lane_name name = {.kind = FOREBAY_LANE_GRAPH,
+                             .value = id,
+                             .id = id,
+                             .stream = call->stream == CU_STREAM_PER_THREAD ? thread_serial()
+                                                                            : (uintptr_t)call->stream};
+    pthread_mutex_lock(&opening_graphs);
+    call->lane = lanes_find(call->pool, &name);
+    if (!call->lane)
+        status = open_graph_lane(call, &name, graph);
+    pthread_mutex_unlock(&opening_graphs);
+    return status;
+}
+
+/* By now the PTDS may be a new stream, so it first waits for the old one's last event. */
+static forebay_status reopen_late(struct call *call)
+{
+    struct clock *clock = &call->lane->clock;
+    forebay_status status = call_enter(call);
+    if (!status)
+        status = stamp_wait(clock_last_recorded(clock), call->stream);
+    if (status)
+        return status;
+    atomic_fetch_add(&call->pool->open_lanes, clock_is_closed(clock));
+    clock_reopen(clock);
+    call->late = true;
+    return FOREBAY_OK;
+}
+
+static forebay_status begin_on_implicit(struct call *call)
+{
+    unsigned long long id = 0;
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    forebay_status status = FOREBAY_OK;
+    if (driver.cuCtxGetId(NULL, &id) != CUDA_SUCCESS || id != call->pool->context.id)
+        status = meet_context(call);
+    if (status)
+        return status;
+    bool calm = !call->pool->checks || no_blocking_stream_captures();
+    if (call->stream == CU_STREAM_LEGACY) {
+        call->can_queue = calm;
+        return find_lane(call, &(struct lane_name){.kind = FOREBAY_LANE_LEGACY}, &call->lane);
+    }
+    status = calm ? FOREBAY_OK : DRIVER(cuStreamIsCapturing, call->stream, &capture);
+    if (status || capture != CU_STREAM_CAPTURE_STATUS_NONE)
+        return status ? status : find_graph_lane(call);
+    struct lane_name name = own_thread_name();
+    call->can_queue = true;
+    status = find_lane(call, &name, &call->lane);
+    return !status && this_thread.exited ? reopen_late(call) : status;
+}
+
+static forebay_status begin_on_explicit(struct call *call)
+{
+    unsigned long long id = (uintptr_t)call->stream;
+    if (call->pool->checks) {
+        CUstreamCaptureStatus capture;
+        forebay_status status = FOREBAY_OK;
+        if (driver.cuStreamIsCapturing(call->stream, &capture) != CUDA_SUCCESS) { /* for want of a context? */
+            status = call_enter(call);
+            if (!status)
+                status = DRIVER(cuStreamIsCapturing, call->stream, &capture);
+        }
+        if (status || capture != CU_STREAM_CAPTURE_STATUS_NONE)
+            return status ? status : find_graph_lane(call);
+        status = DRIVER(cuStreamGetId, call->stream, &id);
+        if (status)
+            return status;
+    }
+    struct lane_name name = {
+        .kind = FOREBAY_LANE_EXPLICIT, .value = id, .id = id, .stream = (uintptr_t)call->stream};
+    call->can_queue = true;
+    return find_lane(call, &name, &call->lane);
+}
+
+static CUstream driver_stream(forebay_stream stream)
+{
+    return stream ? stream : CU_STREAM_LEGACY;
+}
+
+forebay_status call_begin(struct call *call, forebay_pool *pool, forebay_stream stream)
+{
+    forebay_status status = FOREBAY_OK;
+    *call = (struct call){.pool = pool, .stream = driver_stream(stream)};
+    if (pool_care(pool) & CARE_LOST) {
+        status = call_enter(call); /* fails, and says why */
+    } else if (stream == FOREBAY_STREAM_ALL) {
+        call->lane = pool->ready;
+        lane_pin(call->lane);
+    } else if ((uintptr_t)stream <= (uintptr_t)FOREBAY_STREAM_PER_THREAD) {
+        status = begin_on_implicit(call);
+    } else if ((uintptr_t)stream <= (uintptr_t)FOREBAY_STREAM_ALL) {
+        status = fail(FOREBAY_E_INVALID, "%p is not a stream", (void *)stream);
+    } else {
+        status = begin_on_explicit(call);
+    }
+    if (status)
+        call_end(call);
+    return status;
+}
+
+void call_resume(struct call *call, forebay_pool *pool, struct lane *lane, forebay_stream stream)
+{
+    *call = (struct call){.pool = pool, .lane = lane, .stream = driver_stream(stream), .can_queue = true};
+    lane_pin(lane);
+    lock_release(&lane->lock);
+}
+
+void call_end(struct call *call)
+{
+    if (call->late && !call_enter(call) && !clock_close(&call->lane->clock, call->stream)) {
+        lane_note_record(call->pool, call->lane);
+        atomic_fetch_sub(&call->pool->open_lanes, 1);
+    }
+    call_leave(call);
+    if (call->lane)
+        lane_unpin(call->lane);
+}
+
+void call_record(struct call *call)
+{
+    struct clock *clock = &call->lane->clock;
+    if (!call->can_queue)
+        return;
+    if (stamp_is_recorded(clock_newest(clock)))
+        atomic_store(&clock->asked, false);
+    else if (call_enter(call))
+        clock_ask(clock);
+    else if (!clock_record(clock, call->stream, NULL))
+        lane_note_record(call->pool, call->lane);
+}
+
+forebay_status call_follow_guest(struct call *call)
+{
+    forebay_fence *fence = NULL;
+    unsigned long long id;
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    call_leave(call);
+    CUresult result = driver.cuCtxGetId(NULL, &id);
+    if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED || result == CUDA_ERROR_INVALID_CONTEXT)
+        return FOREBAY_OK; /* its work has gone with it */
+    if (!call->can_queue || driver.cuStreamIsCapturing(call->stream, &capture) != CUDA_SUCCESS ||
+        capture != CU_STREAM_CAPTURE_STATUS_NONE)
+        return fail(FOREBAY_E_WRONG_CONTEXT,
+                    "a default stream cannot be ordered across two contexts during a "
+                    "capture; make device %d current",
+                    call->pool->context.device);
+    forebay_status status = forebay_fence_record(call->stream, &fence);
+    if (!status)
+        status = call_enter(call);
+    if (!status)
+        status = DRIVER(cuStreamWaitEvent, call->stream, forebay_fence_event(fence), 0);
+    forebay_fence_destroy(fence);
+    return status;
+}

@@ -1,0 +1,81 @@
+/* Looking over the lanes before the pool grows: how much is live, who is running, and what is stranded. */
+#include "pool/reclaim.h"
+#include "pool/thread.h"
+
+#include <time.h>
+
+uint64_t census_live_bytes(forebay_pool *pool)
+{
+    uint64_t live_bytes = 0;
+    uint64_t peak_bytes = 0;
+    EACH_LANE (lane, pool) {
+        lock_take(&lane->lock);
+        live_bytes += lane->live_bytes;
+        peak_bytes = max_u64(peak_bytes, lane->peak_live_bytes);
+        lane->seen_calls = lane_calls(lane);
+        lock_release(&lane->lock);
+        lane->running = false;
+    }
+    pool->peak_live_bytes = max_u64(pool->peak_live_bytes, max_u64(peak_bytes, live_bytes));
+    pool->demand_bytes = max_u64(pool->demand_bytes, live_bytes);
+    return live_bytes;
+}
+
+static uint64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+/* Returns whether some other thread's lane has still not been seen to move. */
+static bool look_again(forebay_pool *pool, const struct lane *self, uint64_t *running_bytes)
+{
+    bool undecided = false;
+    EACH_LANE (lane, pool) {
+        if (lane == self || lane == pool->ready || lane->running ||
+            atomic_load(&lane->visitor) == this_thread.serial || clock_is_closed(&lane->clock))
+            continue;
+        lock_take(&lane->lock);
+        lane->running = lane->key && (lane_calls(lane) != lane->seen_calls || atomic_load(&lane->misses));
+        *running_bytes += lane->running ? lane->live_bytes : 0;
+        undecided |= !lane->running && lane_cached_bytes(lane);
+        lock_release(&lane->lock);
+    }
+    return undecided;
+}
+
+void census_watch(forebay_pool *pool, const struct lane *self)
+{
+    /* Longer than a kernel launch, and about what it costs to map the page that a wrong guess would need. */
+    enum { WATCH_NS = 40000, PAUSES = 64 };
+    uint64_t running_bytes = 0;
+    for (uint64_t end = now_ns() + WATCH_NS; look_again(pool, self, &running_bytes) && now_ns() < end;)
+        for (unsigned step = 0; step < PAUSES; step++)
+            back_off(step);
+    pool->crowd_bytes = max_u64(pool->crowd_bytes, running_bytes);
+    if (running_bytes)
+        atomic_store(&pool->crowded, true);
+}
+
+uint64_t census_stranded_bytes(forebay_pool *pool, const struct lane *self, enum wide_fence fence)
+{
+    uint64_t bytes = 0;
+    EACH_LANE (lane, pool) {
+        if (lane == self || lane->running || stamp_is_recorded(clock_newest(&lane->clock)))
+            continue;
+        lock_take(&lane->lock);
+        if (fence_covers(fence, lane))
+            bytes += lane_cached_bytes(lane) + lane->unsent_bytes;
+        lock_release(&lane->lock);
+    }
+    return bytes;
+}
+
+/* By default a fifth of the demand. Lanes that run at once each need free memory of their own, or they
+ * would spend their time taking it from each other, so they earn up to two thirds more. */
+uint64_t headroom_bytes(const forebay_pool *pool, uint64_t demand_bytes)
+{
+    uint64_t crowd_bytes = min_u64(pool->crowd_bytes, demand_bytes / 3 * 2);
+    return option_size_bytes(pool->headroom, demand_bytes, demand_bytes / 5 + 32 * MIB + crowd_bytes);
+}

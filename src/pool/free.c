@@ -1,0 +1,270 @@
+/* Freeing: the fast path, and the general one, which works out every stamp that the block must carry.
+ *
+ * A block always goes back to the lane that allocated it, under that lane's lock, which is also what lets
+ * only one of two racing frees succeed. */
+#include "base/error.h"
+#include "base/host.h"
+#include "pool/call.h"
+#include "pool/observe.h"
+
+struct release {
+    forebay_pool *pool;
+    uint64_t address;
+    struct call *call;       /* NULL on FOREBAY_STREAM_ORIGIN */
+    struct lane *open_graph; /* on FOREBAY_STREAM_ORIGIN: the lane of a capture that may be open there */
+    bool in_own_capture;     /* allocated and freed on one stream within one capture */
+    uint64_t live_bytes;
+};
+
+static forebay_status bad_pointer(uint64_t address)
+{
+    return fail(FOREBAY_E_BAD_POINTER,
+                "%p is not the start of a live block of this pool: it is freed already, "
+                "points into a block, or came from elsewhere",
+                (void *)(uintptr_t)address);
+}
+
+static void stamp_uses(struct block *block, const struct release *release, const struct lane *freer)
+{
+    for (struct use **link = &block->uses; *link;) {
+        struct use *use = *link;
+        struct lane *user = use->lane;
+        if (user == freer || (use->origin_only && freer) || (use->origin && release->in_own_capture)) {
+            *link = use->next;
+            host_free(use, sizeof *use);
+        } else {
+            use->seq = clock_stamp(&user->clock);
+            clock_ask(&user->clock);
+            link = &use->next;
+        }
+        atomic_fetch_sub(&user->references, 1);
+    }
+}
+
+/* Until a capture began, its stream may have used any block from outside it. */
+static struct lane *stream_before_capture(const struct lane *freer, const struct lane *owner)
+{
+    bool from_same_capture = freer && owner->kind == FOREBAY_LANE_GRAPH && owner->id == freer->id;
+    return freer && !from_same_capture ? freer->real : NULL;
+}
+
+/* With the owner's lock, a detached block and a promised place in the inbox. */
+static void deliver(struct release *release, struct lane *owner, struct block *block)
+{
+    struct lane *freer = release->call ? release->call->lane : NULL;
+    struct parcel parcel = {.block = block};
+    struct lane *behind[] = {freer ? freer : release->open_graph, stream_before_capture(freer, owner)};
+    /* The ready lane has no stream, so even its own clock is foreign to it. */
+    bool has_stream = owner->kind != FOREBAY_LANE_READY;
+    bool behind_owner = !freer || block->flags & FLAG_OWNER_USES || owner->kind == FOREBAY_LANE_PER_THREAD ||
+                        owner->kind == FOREBAY_LANE_GRAPH;
+
+    for (size_t i = 0; i < COUNT_OF(behind); i++) {
+        if (behind[i] == owner && has_stream)
+            behind_owner = true;
+        else if (behind[i])
+            parcel.stamps[i] = (struct stamp){&behind[i]->clock, clock_stamp(&behind[i]->clock)};
+    }
+    if (parcel.stamps[1].clock)
+        clock_ask(parcel.stamps[1].clock);
+    /* Otherwise it keeps the stamp that it was taken with: the freer's stream need not have waited for that.
+     */
+    if (behind_owner && has_stream)
+        block->seq = clock_stamp(&owner->clock);
+    release->in_own_capture |= freer == owner && owner->kind == FOREBAY_LANE_GRAPH;
+    stamp_uses(block, release, freer);
+
+    release->live_bytes = block_live_bytes(block);
+    owner->live_bytes -= release->live_bytes;
+    owner->counts.origin_frees += !freer;
+    owner->counts.own_frees += freer == owner;
+    owner->counts.lost += freer && freer != owner;
+    if (parcel.stamps[0].clock || parcel.stamps[1].clock || block->uses) {
+        inbox_add(owner, &parcel);
+    } else {
+        inbox_withdraw(owner);
+        heap_merge(&owner->heap, block);
+    }
+    if (!freer && owner->live_bytes < owner->low_water_bytes && has_stream)
+        clock_ask(&owner->clock); /* nothing may be recorded on the origin now */
+}
+
+static forebay_status observe(const struct release *release, struct lane *owner, const struct block *block)
+{
+    const struct call *call = release->call;
+    struct observed seen = {
+        .address = release->address,
+        .bytes = block_requested_bytes(block),
+        .stream = call ? call->stream : FOREBAY_STREAM_ORIGIN,
+        .capturing = call ? call->capturing : release->open_graph || release->in_own_capture,
+        .guarded = block->flags & FLAG_GUARDED,
+        .shared = block->uses || block->flags & FLAG_OWNER_USES || owner->kind == FOREBAY_LANE_GRAPH};
+    lock_release(&owner->lock);
+    forebay_status status = observe_free(release->pool->observer, &seen);
+    lock_take(&owner->lock);
+    return status;
+}
+
+/* Gives the owner pinned if the block was freed, which FOREBAY_E_CORRUPTED does not rule out. */
+static forebay_status release_block(struct release *release, struct lane **freed_from)
+{
+    struct lane *owner = lanes_lock_owner(release->pool, release->address);
+    if (!owner)
+        return bad_pointer(release->address);
+    struct block *block = heap_find(&owner->heap, release->address);
+    if (!block || !inbox_promise(owner)) {
+        lock_release(&owner->lock);
+        return block ? fail_host_memory() : bad_pointer(release->address);
+    }
+    heap_detach(&owner->heap, block);
+    forebay_status status = release->pool->observer ? observe(release, owner, block) : FOREBAY_OK;
+    deliver(release, owner, block);
+    if (!release->call)
+        lane_pin(owner); /* keeps the pool, as a call's own lane does */
+    lock_release(&owner->lock);
+    thread_note(release->pool, -(int64_t)release->live_bytes);
+    *freed_from = owner;
+    return status;
+}
+
+/* After the call has ended the pool may be gone, so this looks first. */
+static void end_free(struct call *call)
+{
+    bool closing = pool_care(call->pool) & CARE_CLOSING;
+    call_end(call);
+    if (closing)
+        registry_reap();
+}
+
+static forebay_status free_in_call(struct call *call, uint64_t address)
+{
+    struct release release = {.pool = call->pool, .address = address, .call = call};
+    struct lane *lane = call->lane;
+    struct lane *owner = NULL;
+    forebay_status status = call->guest ? call_follow_guest(call) : FOREBAY_OK;
+    if (!status)
+        status = release_block(&release, &owner);
+    if (owner) {
+        lock_take(&lane->lock);
+        lane->counts.foreign_frees += owner != lane;
+        if (lane->kind == FOREBAY_LANE_READY ? call->stream == FOREBAY_STREAM_ALL : owner != lane) {
+            lane->unsent_blocks++;
+            lane->unsent_bytes += release.live_bytes;
+            lane_rearm(call->pool, lane);
+        }
+        bool tend = lane->live_bytes < lane->low_water_bytes || clock_is_asked(&lane->clock);
+        lock_release(&lane->lock);
+        if (tend)
+            lane_tend(call);
+    }
+    end_free(call);
+    return status;
+}
+
+/* Frees with no word to the driver about the block's stream. */
+static forebay_status free_unheard(struct release *release)
+{
+    struct call ending = {.pool = release->pool};
+    forebay_status status = release_block(release, &ending.lane);
+    if (ending.lane)
+        end_free(&ending);
+    return status;
+}
+
+static forebay_status free_on_stream(forebay_pool *pool, uint64_t address, forebay_stream stream)
+{
+    struct call call;
+    if (stream == FOREBAY_STREAM_ALL && pool->fence == FENCE_NEVER)
+        return fail(FOREBAY_E_UNSUPPORTED,
+                    "a free after all work in the context needs the context fence, which "
+                    "option fence=never forbids; name a stream");
+    forebay_status status = call_begin(&call, pool, stream);
+    if (status == FOREBAY_E_CONTEXT_LOST) /* and with it all work on the block */
+        return free_unheard(&(struct release){.pool = pool, .address = address});
+    return status ? status : free_in_call(&call, address);
+}
+
+/* The stream to free on in place of the origin, where this thread can name that safely; else NULL. */
+static forebay_stream nameable_origin(const struct lane *owner, const struct block *block)
+{
+    const struct lane *origin = owner;
+    for (const struct use *use = block->uses; use; use = use->next)
+        origin = use->origin ? use->lane : origin;
+    if (origin->kind == FOREBAY_LANE_PER_THREAD && origin->stream == this_thread.serial)
+        return FOREBAY_STREAM_PER_THREAD;
+    if (origin->kind == FOREBAY_LANE_LEGACY)
+        return FOREBAY_STREAM_LEGACY;
+    return origin == owner && owner->kind == FOREBAY_LANE_READY ? FOREBAY_STREAM_ALL : NULL;
+}
+
+static forebay_status free_on_origin(forebay_pool *pool, uint64_t address)
+{
+    struct release release = {.pool = pool, .address = address};
+    struct lane *owner = lanes_lock_owner(pool, address);
+    if (!owner)
+        return bad_pointer(address);
+    const struct block *block = heap_find(&owner->heap, address);
+    forebay_stream stream = block ? nameable_origin(owner, block) : NULL;
+    bool from_graph = owner->kind == FOREBAY_LANE_GRAPH;
+    struct lane *graph = from_graph ? owner : owner->graph;
+    uint64_t capture_id = owner->capture_id;
+    lock_release(&owner->lock);
+    if (stream)
+        return free_on_stream(pool, address, stream);
+
+    struct visit visit;
+    if (block && graph && !clock_is_closed(&graph->clock)) {
+        enum capture_state state = CAPTURE_UNKNOWN;
+        if (!pool_enter(pool, &visit)) {
+            state = capture_state(&pool->context, capture_id);
+            context_leave(&visit);
+        }
+        release.open_graph = state == CAPTURE_ENDED ? NULL : graph;
+        release.in_own_capture = from_graph && state == CAPTURE_OPEN;
+    }
+    return free_unheard(&release);
+}
+
+static NOINLINE forebay_status free_carefully(forebay_pool *pool, void *ptr, forebay_stream stream)
+{
+    if (!pool)
+        return pool_check(pool);
+    if (!ptr || process_is_over())
+        return FOREBAY_OK;
+    return stream == FOREBAY_STREAM_ORIGIN ? free_on_origin(pool, (uintptr_t)ptr)
+                                           : free_on_stream(pool, (uintptr_t)ptr, stream);
+}
+
+static NOINLINE forebay_status free_elsewhere(forebay_pool *pool, void *ptr, forebay_stream stream,
+                                              struct lane *lane)
+{
+    struct call call;
+    call_resume(&call, pool, lane, stream);
+    return free_in_call(&call, (uintptr_t)ptr);
+}
+
+static NOINLINE forebay_status tend_after_free(forebay_pool *pool, struct lane *lane, forebay_stream stream)
+{
+    struct call call;
+    call_resume(&call, pool, lane, stream);
+    lane_tend(&call);
+    end_free(&call);
+    return FOREBAY_OK;
+}
+
+forebay_status forebay_free(forebay_pool *pool, void *ptr, forebay_stream stream)
+{
+    struct lane *lane = likely(pool && ptr) ? lock_usual_lane(pool, stream) : NULL;
+    if (unlikely(!lane))
+        return free_carefully(pool, ptr, stream);
+    struct block *block = heap_find(&lane->heap, (uintptr_t)ptr);
+    if (unlikely(!block || block->uses))
+        return free_elsewhere(pool, ptr, stream, lane);
+    lane->live_bytes -= block_live_bytes(block);
+    lane->counts.own_frees++;
+    heap_put(&lane->heap, block, clock_stamp(&lane->clock));
+    if (unlikely(lane->live_bytes < lane->low_water_bytes || clock_is_asked(&lane->clock)))
+        return tend_after_free(pool, lane, stream);
+    lock_release(&lane->lock);
+    return FOREBAY_OK;
+}

@@ -1,0 +1,134 @@
+/* Parcels: a lane's blocks that were freed behind other streams' work, until that work is over. */
+#include "base/host.h"
+#include "pool/lane.h"
+
+bool inbox_promise(struct lane *lane)
+{
+    size_t capacity = lane->inbox.capacity;
+    if (lane->inbox.count + lane->inbox.promised == capacity) {
+        size_t grown = capacity * 2 + 8;
+        struct parcel *parcels =
+            host_grow(lane->inbox.parcels, capacity * sizeof *parcels, grown * sizeof *parcels);
+        if (!parcels)
+            return false;
+        lane->inbox.parcels = parcels;
+        lane->inbox.capacity = grown;
+    }
+    lane->inbox.promised++;
+    return true;
+}
+
+void inbox_add(struct lane *lane, const struct parcel *parcel)
+{
+    lane->inbox.promised--;
+    lane->inbox.parcels[lane->inbox.count++] = *parcel;
+    lane->inbox.bytes += parcel->block->bytes;
+}
+
+struct block *inbox_remove(struct lane *lane, size_t index)
+{
+    struct block *block = lane->inbox.parcels[index].block;
+    lane->inbox.parcels[index] = lane->inbox.parcels[--lane->inbox.count];
+    lane->inbox.bytes -= block->bytes;
+    for (struct use *use = block->uses, *next; use; use = next) {
+        next = use->next;
+        host_free(use, sizeof *use);
+    }
+    block->uses = NULL;
+    return block;
+}
+
+void inbox_clear(struct lane *lane)
+{
+    while (lane->inbox.count)
+        inbox_remove(lane, 0);
+    host_free(lane->inbox.parcels, lane->inbox.capacity * sizeof *lane->inbox.parcels);
+    lane->inbox.parcels = NULL;
+    lane->inbox.capacity = 0;
+}
+
+bool parcel_each_stamp(const struct parcel *parcel, bool (*each)(struct stamp, void *), void *user)
+{
+    for (size_t i = 0; i < COUNT_OF(parcel->stamps); i++)
+        if (parcel->stamps[i].clock && !each(parcel->stamps[i], user))
+            return false;
+    for (const struct use *use = parcel->block->uses; use; use = use->next)
+        if (!each((struct stamp){&use->lane->clock, use->seq}, user))
+            return false;
+    return true;
+}
+
+static size_t place_of(const struct awaited *awaited, const struct clock *clock)
+{
+    size_t place = 0;
+    while (place < awaited->count && awaited->clocks[place].clock != clock)
+        place++;
+    return place;
+}
+
+static bool note(struct stamp stamp, void *user)
+{
+    struct awaited *awaited = user;
+    if (stamp_is_done(stamp))
+        return true;
+    if (!stamp_is_recorded(stamp))
+        return false;
+    size_t place = place_of(awaited, stamp.clock);
+    if (place == COUNT_OF(awaited->clocks))
+        return false;
+    if (place == awaited->count) {
+        awaited->count++;
+        awaited->clocks[place].clock = stamp.clock;
+        awaited->clocks[place].first_seq = awaited->clocks[place].last_seq = stamp.seq;
+    }
+    awaited->clocks[place].first_seq = min_u64(awaited->clocks[place].first_seq, stamp.seq);
+    awaited->clocks[place].last_seq = max_u64(awaited->clocks[place].last_seq, stamp.seq);
+    return true;
+}
+
+void inbox_survey(struct lane *lane, struct awaited *awaited)
+{
+    awaited->count = 0;
+    for (size_t i = 0; i < lane->inbox.count; i++)
+        parcel_each_stamp(&lane->inbox.parcels[i], note, awaited);
+}
+
+void awaited_poll(const struct awaited *awaited, struct stamp_memo *unfinished)
+{
+    for (size_t i = 0; i < awaited->count; i++)
+        if (!stamp_poll_once(unfinished,
+                             (struct stamp){awaited->clocks[i].clock, awaited->clocks[i].last_seq}))
+            stamp_poll_once(unfinished,
+                            (struct stamp){awaited->clocks[i].clock, awaited->clocks[i].first_seq});
+}
+
+struct collection {
+    const struct awaited *waited;
+    bool behind_wait;
+};
+
+static bool is_settled(struct stamp stamp, void *user)
+{
+    struct collection *collection = user;
+    const struct awaited *waited = collection->waited;
+    if (stamp_is_done(stamp))
+        return true;
+    size_t place = waited ? place_of(waited, stamp.clock) : 0;
+    collection->behind_wait = true;
+    return waited && place < waited->count && stamp.seq <= waited->clocks[place].last_seq;
+}
+
+bool inbox_collect(struct lane *lane, const struct awaited *waited)
+{
+    size_t before = lane->inbox.count;
+    for (size_t i = before; i-- > 0;) {
+        struct collection collection = {.waited = waited};
+        if (!parcel_each_stamp(&lane->inbox.parcels[i], is_settled, &collection))
+            continue;
+        struct block *block = inbox_remove(lane, i);
+        if (collection.behind_wait)
+            block->seq = clock_stamp(&lane->clock);
+        heap_merge(&lane->heap, block);
+    }
+    return lane->inbox.count != before;
+}

@@ -1,0 +1,175 @@
+/* A lane is one real stream's part of a pool: its clock, and a heap of blocks that it may use at once.
+ *
+ * Every free block in the heap is behind this stream's own work and nothing else. A block that is behind
+ * another stream's waits in the inbox, as a parcel. Lanes are reused and last as long as their pool, so an
+ * old pointer to one is safe to lock; its key then says whose it is. */
+#ifndef FOREBAY_POOL_LANE_H
+#define FOREBAY_POOL_LANE_H
+
+#include "base/lock.h"
+#include "heap/heap.h"
+#include "order/stamps.h"
+
+/* Another lane that uses a live block. At the free it becomes a stamp. */
+struct use {
+    struct use *next;
+    struct lane *lane;
+    uint64_t seq;
+    bool origin;      /* its stream asked for the block, which came from the ready lane or a graph's */
+    bool origin_only; /* and the free need wait for it only if made on FOREBAY_STREAM_ORIGIN */
+};
+
+enum block_flag {
+    FLAG_OWNER_USES = 1, /* forebay_use named the lane that allocated */
+    FLAG_GUARDED = 2
+};
+
+/* A detached block. Besides these stamps it has its uses', and in seq its own lane's. */
+struct parcel {
+    struct block *block;
+    struct stamp stamps[2];
+};
+
+struct lane_counts {
+    uint64_t allocs;
+    uint64_t own_frees;     /* of its blocks, on its stream */
+    uint64_t origin_frees;  /* of its blocks, on FOREBAY_STREAM_ORIGIN */
+    uint64_t lost;          /* of its blocks, on other streams */
+    uint64_t foreign_frees; /* of other lanes' blocks, on its stream */
+};
+
+struct lane {
+    /* Guarded by lock. The first cache line is all that the fast path needs of these. */
+    _Alignas(CACHE_LINE_BYTES) struct lock lock;
+    uint8_t kind;        /* a forebay_lane_kind; fixed while the lane is in use */
+    uint8_t eager_frees; /* how many more frees record at once */
+    atomic_uint pins;    /* calls in progress outside the lock; raised under it or the table's */
+    uint64_t key;        /* see lane_key; 0 while the lane is spare. Written under the table's lock too */
+    uint64_t live_bytes;
+    uint64_t peak_live_bytes;
+    uint64_t low_water_bytes; /* a free that leaves less than this live calls lane_tend */
+    struct lane_counts counts;
+
+    uint64_t segment_bytes;       /* its largest recent request, rounded up to a power of two */
+    uint64_t surplus_floor_bytes; /* after a vain search for surplus: do not look again until live is less */
+    uint64_t unsent_bytes;        /* foreign frees made here since its last record */
+    uint64_t unsent_blocks;
+    uint64_t granted_bytes; /* its share of the pool's budget for unfenced bytes */
+    struct {
+        struct parcel *parcels;
+        size_t count;
+        size_t promised; /* places kept for frees in progress */
+        size_t capacity;
+        uint64_t bytes;
+    } inbox;
+    struct lane *graph;  /* the lane of the last capture seen on this stream */
+    uint64_t capture_id; /* of that capture; in a graph's lane, its own */
+
+    /* Fixed while the lane is in use. */
+    uint64_t id;       /* for statistics */
+    uint64_t stream;   /* an explicit stream's handle, or a PTDS's thread serial. Never given to the driver */
+    struct lane *real; /* a graph's lane: the stream's own, or the ready lane when that is not known */
+
+    atomic_uint references;   /* uses, and graphs' lanes, that name it */
+    atomic_uint misses;       /* in progress */
+    _Atomic uint64_t visitor; /* serial of the thread that last took a slow path here */
+    struct lane *next;        /* in the pool's list of all; never changes */
+    struct lane *chain;       /* in the table, or among the spares; the table's lock guards it */
+
+    /* Guarded by the pool's lock. */
+    uint64_t seen_calls;
+    bool running;
+
+    _Alignas(CACHE_LINE_BYTES) struct clock clock;
+    _Alignas(CACHE_LINE_BYTES) struct heap heap; /* guarded by lock */
+};
+
+/* value is the thread's serial, the stream's id (its handle under checks=off), the capture's id, or 0. */
+ALWAYS_INLINE uint64_t lane_key(forebay_lane_kind kind, uint64_t value)
+{
+    return value << 3 | (kind + 1U);
+}
+
+static inline struct lane *lane_of_clock(const struct clock *clock)
+{
+    return (struct lane *)((char *)clock - offsetof(struct lane, clock));
+}
+
+/* A pinned lane is not retired, and its pool is not torn down. */
+static inline void lane_pin(struct lane *lane)
+{
+    atomic_fetch_add(&lane->pins, 1);
+}
+
+static inline void lane_unpin(struct lane *lane)
+{
+    atomic_fetch_sub(&lane->pins, 1);
+}
+
+/* ---- With the lane's lock held ---- */
+
+ALWAYS_INLINE uint64_t block_live_bytes(const struct block *block)
+{
+    return round_up(block_requested_bytes(block), GRAIN_BYTES);
+}
+
+ALWAYS_INLINE void lane_hand_out(struct lane *lane, struct block *block, uint64_t requested_bytes)
+{
+    block->slack_bytes = (uint32_t)(block->bytes - requested_bytes);
+    block->flags = 0;
+    lane->counts.allocs++;
+    lane->live_bytes += round_up(requested_bytes, GRAIN_BYTES);
+    lane->peak_live_bytes = max_u64(lane->peak_live_bytes, lane->live_bytes);
+}
+
+static inline uint64_t lane_live_blocks(const struct lane *lane)
+{
+    return lane->counts.allocs - lane->counts.own_frees - lane->counts.origin_frees - lane->counts.lost;
+}
+
+static inline uint64_t lane_calls(const struct lane *lane)
+{
+    return lane->counts.allocs + lane->counts.own_frees + lane->counts.foreign_frees;
+}
+
+static inline uint64_t lane_cached_bytes(const struct lane *lane)
+{
+    return heap_held_bytes(&lane->heap) - lane->live_bytes;
+}
+
+/* ---- The inbox, with the lane's lock held ---- */
+
+/* Keeps a place for one parcel. False when host memory is out. */
+bool inbox_promise(struct lane *lane);
+/* Both use up a promise. */
+void inbox_add(struct lane *lane, const struct parcel *parcel);
+static inline void inbox_withdraw(struct lane *lane)
+{
+    lane->inbox.promised--;
+}
+/* Forgets a parcel and its uses; the last parcel takes its place. Returns the block. */
+struct block *inbox_remove(struct lane *lane, size_t index);
+void inbox_clear(struct lane *lane);
+
+/* Calls each(stamp) for a parcel's stamps but its own lane's, and stops at the first false. */
+bool parcel_each_stamp(const struct parcel *parcel, bool (*each)(struct stamp, void *), void *user);
+
+/* For each clock that parcels are behind, the first and last of their recorded, unfinished stamps. */
+struct awaited {
+    size_t count;
+    struct {
+        struct clock *clock;
+        uint64_t first_seq;
+        uint64_t last_seq;
+    } clocks[64];
+};
+
+void inbox_survey(struct lane *lane, struct awaited *awaited);
+/* Moves into the heap each parcel whose stamps are done, or that the lane's stream has been made to wait
+ * for, as waited (or NULL) says. Returns whether there was one. */
+bool inbox_collect(struct lane *lane, const struct awaited *waited);
+
+/* With the lock not held: asks the driver about what the inbox is behind. */
+void awaited_poll(const struct awaited *awaited, struct stamp_memo *unfinished);
+
+#endif

@@ -1,0 +1,272 @@
+/* One try at placing a block: find a window, put memory under it, get behind its stamps, and take it. */
+#include "base/error.h"
+#include "pool/miss.h"
+
+bool take_from_lane(struct miss *miss)
+{
+    miss->block = heap_take_aligned(&miss->lane->heap, miss->request.bytes, miss->request.alignment);
+    if (miss->block)
+        lane_hand_out(miss->lane, miss->block, miss->request.requested_bytes);
+    return miss->block != NULL;
+}
+
+/* Returns whether the lane is now ordered after the stamp. */
+static bool get_behind(struct miss *miss, struct stamp stamp, struct stamp_memo *waits)
+{
+    if (stamp_is_done(stamp))
+        return true;
+    if (!miss->can_queue) {
+        if (!stamp_set_add(&miss->host_waits, stamp))
+            miss->status = fail_host_memory();
+        return false;
+    }
+    miss->waited = true;
+    if (!miss->status && !stamp_memo_covers(waits, stamp)) {
+        miss->status = stamp_wait(stamp, miss->call->stream);
+        pool_count(miss->pool, WAITS, 1);
+    }
+    return !miss->status;
+}
+
+/* Works out the one stamp, on the lane's own clock, that stands for all those of the span's ranges. */
+static bool get_behind_span(struct miss *miss, struct span *span)
+{
+    struct stamp_memo waits;
+    bool behind = true;
+    bool foreign = false;
+    for (const struct block *block = commons_at(&miss->pool->commons, span->address);
+         block && block->address < span->address + span->bytes; block = block->after)
+        for (uint32_t i = 0; i < range_stamp_count(block); i++) {
+            struct stamp stamp = range_stamp(block, i);
+            if (stamp.clock == miss->own.own) {
+                span->seq = max_u64(span->seq, stamp.seq);
+            } else if (!stamp_is_done(stamp)) {
+                if (!foreign)
+                    waits = (struct stamp_memo){0};
+                foreign = true;
+                behind &= get_behind(miss, stamp, &waits);
+            }
+        }
+    if (foreign && behind && miss->can_queue)
+        span->seq = clock_stamp(&miss->lane->clock);
+    return behind;
+}
+
+/* Moves a span from the commons to the lane, and if serving, hands out its start. */
+static bool transfer(struct miss *miss, struct span *span, bool serving)
+{
+    forebay_pool *pool = miss->pool;
+    struct lane *lane = miss->lane;
+    if (!owners_reserve(&pool->owners) || !commons_reserve(&pool->commons))
+        return false;
+    span->region = miss->joins_spans ? range_of(commons_at(&pool->commons, span->address))->region : 0;
+    owners_set(&pool->owners, span->address, span->bytes, lane);
+    lock_take(&lane->lock);
+    bool reserved = heap_reserve(&lane->heap);
+    if (reserved) {
+        struct block *free_block = heap_add_span(&lane->heap, span);
+        if (serving) {
+            miss->block = heap_carve(&lane->heap, free_block, span->address, miss->request.bytes);
+            lane_hand_out(lane, miss->block, miss->request.requested_bytes);
+        }
+        lane->surplus_floor_bytes = 0;
+        lane_rearm(pool, lane);
+    }
+    lock_release(&lane->lock);
+    if (reserved)
+        commons_remove(&pool->commons, span->address, span->bytes);
+    return reserved;
+}
+
+static void take_window(struct miss *miss, const struct window *window, bool stretch)
+{
+    struct span span = {.address = window->address, .bytes = window->bytes, .side = miss->side};
+    if (stretch)
+        span.bytes = max_u64(span.bytes, min_u64(miss->span_bytes, window->mapped_end - window->address));
+    if (get_behind_span(miss, &span) && !transfer(miss, &span, true))
+        miss->status = fail_host_memory();
+}
+
+void adopt_commons(struct miss *miss)
+{
+    struct reach reach = miss->own;
+    struct window window;
+    reach.sides = 1 << SIDE_LARGE;
+    while (
+        commons_find_window(&miss->pool->commons, &reach, GRAIN_BYTES, GRAIN_BYTES, GRAIN_BYTES, &window)) {
+        struct span span = {
+            .address = window.address, .bytes = window.mapped_end - window.address, .side = SIDE_LARGE};
+        if (!get_behind_span(miss, &span) || !transfer(miss, &span, false))
+            return;
+    }
+}
+
+static uint64_t room_bytes(const struct miss *miss, uint64_t up_to_bytes, uint64_t wish_bytes)
+{
+    const struct backing *backing = &miss->pool->backing;
+    uint64_t allowed = miss->device_full ? 0 : excess(up_to_bytes, backing->mapped_bytes);
+    if (backing_has_pages(backing))
+        allowed = round_down(allowed, backing->page_bytes);
+    return allowed ? min_u64(allowed, backing_room_bytes(backing, min_u64(wish_bytes, allowed))) : 0;
+}
+
+/* Notes how a step of growth went. Returns whether it succeeded. */
+static bool grew(struct miss *miss, forebay_status status)
+{
+    if (status == FOREBAY_E_OUT_OF_MEMORY)
+        miss->device_full = true;
+    else
+        miss->status = status;
+    return !status;
+}
+
+/* Puts pages under all of a window, or does nothing if there are not enough. */
+static bool fill(struct miss *miss, const struct window *window, struct reach reach, struct means means)
+{
+    forebay_pool *pool = miss->pool;
+    struct donors donors = {0};
+    if (!means.move && window->new_bytes > excess(means.grow_to_bytes, pool->backing.mapped_bytes))
+        return false;
+    reach.unmapped = false;
+    reach.sides = BOTH_SIDES;
+    reach.own = reach.own_only_as_giver ? NULL : reach.own; /* a moved page has no giver */
+    if (means.move && !donors_find(pool, &reach, window, &donors))
+        miss->status = fail_host_memory();
+    uint64_t room = room_bytes(miss, means.grow_to_bytes, window->new_bytes);
+    uint64_t easy =
+        round_down(excess(means.rather_move_at, pool->backing.mapped_bytes), pool->backing.page_bytes);
+    uint64_t fresh = max_u64(excess(window->new_bytes, donors.bytes), min_u64(easy, room));
+    bool filled = !miss->status && fresh <= room && grew(miss, grow_pages(pool, window, fresh)) &&
+                  grew(miss, move_pages(pool, window, &donors));
+    donors_free(&donors);
+    if (filled && donors.count)
+        clear_vacated(pool, &miss->unfinished);
+    return filled;
+}
+
+static bool find(struct miss *miss, const struct reach *reach, uint64_t bytes, struct window *window)
+{
+    forebay_pool *pool = miss->pool;
+    return commons_find_window(&pool->commons, reach, bytes, miss->request.alignment,
+                               pool->backing.page_bytes, window);
+}
+
+static enum side region_side(const struct miss *miss)
+{
+    return miss->pool->sides_apart ? miss->side : SIDE_LARGE;
+}
+
+static void place_on_pages(struct miss *miss, struct reach reach, struct means means, uint64_t bytes)
+{
+    struct window window;
+    reach.unmapped = true;
+    if (!find(miss, &reach, bytes, &window) &&
+        !(grew(miss, grow_region(miss->pool, bytes, region_side(miss))) &&
+          find(miss, &reach, bytes, &window)))
+        return;
+    bool was_full = miss->device_full;
+    if (fill(miss, &window, reach, means))
+        take_window(miss, &window, false);
+    else if (!miss->status && miss->device_full && !was_full && means.move) /* moves may make up the rest */
+        place_on_pages(miss, reach, means, bytes);
+}
+
+static bool add_chunk(struct miss *miss, uint64_t needed, uint64_t grow_to_bytes)
+{
+    /* Chunks grow with the pool, so that there are few, and blocks of other sizes can reuse them. */
+    enum { CHUNKS_PER_POOL = 8 };
+    const struct backing *backing = &miss->pool->backing;
+    uint64_t ample =
+        miss->side == SIDE_LARGE ? min_u64(backing->mapped_bytes / CHUNKS_PER_POOL, 256 * MIB) : 0;
+    uint64_t wish = round_up(max_u64(max_u64(needed, miss->span_bytes), ample), backing->page_bytes);
+    uint64_t bytes = round_down(min_u64(wish, room_bytes(miss, grow_to_bytes, wish)), GRAIN_BYTES);
+    if (bytes < needed)
+        return false;
+    forebay_status status = grow_region(miss->pool, bytes, region_side(miss));
+    if (status == FOREBAY_E_OUT_OF_MEMORY && bytes > needed)
+        status = grow_region(miss->pool, needed, region_side(miss));
+    return grew(miss, status);
+}
+
+/* What moving is to pages: gives free chunks back, if that makes room for one that is large enough. */
+static bool release_chunks(struct miss *miss, struct reach reach, uint64_t needed)
+{
+    forebay_pool *pool = miss->pool;
+    struct donors chunks;
+    uint64_t mapped_bytes = pool->backing.mapped_bytes;
+    uint64_t keep_bytes = miss->device_full ? 0 : excess(backing_capacity_bytes(&pool->backing), needed);
+    reach.own = NULL;
+    if (!donors_find(pool, &reach, NULL, &chunks))
+        miss->status = fail_host_memory();
+    bool helps = chunks.bytes && (miss->device_full || mapped_bytes - chunks.bytes <= keep_bytes);
+    for (size_t run = 0; run < chunks.count && helps && pool->fence != FENCE_NEVER; run++)
+        for (const struct block *block = commons_at(&pool->commons, chunks.runs[run].address); block;
+             block = block->after)
+            for (uint32_t i = 0; i < range_stamp_count(block); i++)
+                if (!stamp_set_add(&miss->host_waits, range_stamp(block, i)))
+                    miss->status = fail_host_memory();
+    donors_free(&chunks);
+    if (!helps || miss_is_over(miss))
+        return false;
+    if (pool->fence != FENCE_NEVER) /* the driver waits for the whole device */
+        miss->status = shrink_to(pool, keep_bytes);
+    miss->chunks_stuck = pool->backing.mapped_bytes == mapped_bytes;
+    miss->device_full &= miss->chunks_stuck;
+    return !miss->status && !miss->chunks_stuck;
+}
+
+static void place_in_chunk(struct miss *miss, struct reach reach, struct means means)
+{
+    struct window window;
+    uint64_t needed = miss->request.bytes + miss->request.alignment - GRAIN_BYTES;
+    if ((add_chunk(miss, needed, means.grow_to_bytes) ||
+         (means.move && !miss->status && release_chunks(miss, reach, needed) &&
+          add_chunk(miss, needed, means.grow_to_bytes))) &&
+        find(miss, &miss->own, miss->request.bytes, &window))
+        take_window(miss, &window, true);
+}
+
+bool try_place(struct miss *miss, struct means means)
+{
+    struct window window;
+    struct reach reach = miss->own;
+    reach.sides = means.any_side ? BOTH_SIDES : 1U << region_side(miss);
+    reach.recorded = means.wait;
+    bool ample = miss->span_bytes > miss->request.bytes && !means.wait && !means.move;
+    bool may_grow = means.move || means.grow_to_bytes > miss->pool->backing.mapped_bytes;
+
+    if ((ample && find(miss, &reach, miss->span_bytes, &window)) ||
+        find(miss, &reach, miss->request.bytes, &window)) {
+        take_window(miss, &window, !means.wait);
+    } else if (may_grow && !backing_has_pages(&miss->pool->backing)) {
+        place_in_chunk(miss, reach, means);
+    } else if (may_grow) {
+        if (ample)
+            place_on_pages(miss, reach, means, miss->span_bytes);
+        if (!miss_is_over(miss))
+            place_on_pages(miss, reach, means, miss->request.bytes);
+    }
+    return miss_is_over(miss);
+}
+
+bool try_inbox_wait(struct miss *miss)
+{
+    struct lane *lane = miss->lane;
+    struct awaited awaited;
+    struct stamp_memo waits = {0};
+    lock_take(&lane->lock);
+    inbox_survey(lane, &awaited);
+    bool enough = lane->inbox.bytes >= miss->request.bytes;
+    lock_release(&lane->lock);
+    if (!enough)
+        return false;
+    for (size_t i = 0; i < awaited.count; i++)
+        get_behind(miss, (struct stamp){awaited.clocks[i].clock, awaited.clocks[i].last_seq}, &waits);
+    if (miss_is_over(miss))
+        return true;
+    lock_take(&lane->lock);
+    if (inbox_collect(lane, &awaited))
+        take_from_lane(miss);
+    lock_release(&lane->lock);
+    return miss_is_over(miss);
+}

@@ -1,0 +1,59 @@
+/* What the pool keeps for each thread: a way to its lanes that takes no shared lock, and its scopes. */
+#ifndef FOREBAY_POOL_THREAD_H
+#define FOREBAY_POOL_THREAD_H
+
+#include "pool/pool.h"
+
+enum { SEATS = 64, MAX_SCOPES = 32 };
+
+struct thread {
+    uint64_t serial; /* never reused; 0 until thread_serial */
+    bool careful;    /* it has exited or has a scope open, so its calls take the slow path */
+    bool hooked;
+    bool exited;
+    bool in_handler;
+    /* Lanes that it has used. An entry is only a guess: the lane's key decides. */
+    struct seat {
+        uint64_t pool_id;
+        struct lane *lane;
+    } seats[SEATS];
+    unsigned scope_count;
+    struct scope {
+        uint64_t pool_id;
+        int64_t live_bytes;
+        int64_t peak_bytes;
+    } scopes[MAX_SCOPES];
+    forebay_pool *default_pool; /* the last that it asked for */
+};
+
+extern _Thread_local struct thread this_thread;
+
+ALWAYS_INLINE struct seat *thread_seat(struct thread *self, const forebay_pool *pool, uint64_t key)
+{
+    /* Streams made one after another get seats one after another; handles are spread by their high bits. */
+    return &self->seats[((key >> 3) + (key >> 11) + (key >> 17) + (key & 7) * 21 + pool->id * 5) % SEATS];
+}
+
+/* Locks and returns the lane with this key if the thread has a seat in it. */
+ALWAYS_INLINE struct lane *thread_lock_lane(struct thread *self, const forebay_pool *pool, uint64_t key)
+{
+    struct seat *seat = thread_seat(self, pool, key);
+    if (unlikely(seat->pool_id != pool->id))
+        return NULL;
+    struct lane *lane = seat->lane;
+    lock_take(&lane->lock);
+    if (likely(lane->key == key))
+        return lane;
+    lock_release(&lane->lock);
+    return NULL;
+}
+
+uint64_t thread_serial(void);
+/* Arranges for the thread's lanes to be closed when it exits. */
+void thread_hook_exit(void);
+/* Records on the calling thread's PTDS if it has freed there since its last record. */
+forebay_status thread_record(forebay_pool *pool);
+/* Counts an alloc, or with a negative size a free, in the open scopes. */
+void thread_note(const forebay_pool *pool, int64_t bytes);
+
+#endif
