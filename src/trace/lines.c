@@ -24,7 +24,7 @@ static const char *closing_quote(const char *open, const char *end)
 }
 
 /* Where the line that starts text stops, and how many lines its quoted fields add. */
-static const char *find_line_end(struct span text, char delimiter, uint64_t *inner_lines)
+static const char *find_line_end(struct slice text, char delimiter, uint64_t *inner_lines)
 {
     const char *at = text.begin;
     for (; at < text.end; at++) {
@@ -54,20 +54,20 @@ static bool refill(struct lines *lines)
     return !ferror(lines->file);
 }
 
-enum trace_read lines_next(struct lines *lines, char delimiter, struct span *line)
+enum trace_read lines_next(struct lines *lines, char delimiter, struct slice *line)
 {
     /* With this much at hand, a line that is not too long is whole, CRLF included. */
     if (lines->end - lines->begin < LINE_MOST_BYTES + 2 && !lines->drained && !refill(lines))
         return TRACE_BAD;
-    struct span text = {lines->buffer + lines->begin, lines->buffer + lines->end};
-    if (!span_length(text))
+    struct slice text = {lines->buffer + lines->begin, lines->buffer + lines->end};
+    if (!slice_length(text))
         return TRACE_END;
 
     uint64_t inner_lines = 0;
-    *line = (struct span){text.begin, find_line_end(text, delimiter, &inner_lines)};
+    *line = (struct slice){text.begin, find_line_end(text, delimiter, &inner_lines)};
     lines->number = lines->passed + 1;
     lines->unended = line->end == text.end;
-    bool too_long = span_length(*line) > LINE_MOST_BYTES;
+    bool too_long = slice_length(*line) > LINE_MOST_BYTES;
     if (inner_lines && (too_long || (lines->unended && is_line_end(line->end[-1])))) {
         fail(FOREBAY_E_INVALID, "line %" PRIu64 ": a quote is not closed", lines->number);
         return TRACE_BAD;
@@ -78,14 +78,14 @@ enum trace_read lines_next(struct lines *lines, char delimiter, struct span *lin
     }
 
     text.begin = line->end;
-    text.begin += span_length(text) && *text.begin == '\r';
-    text.begin += span_length(text) && *text.begin == '\n';
+    text.begin += slice_length(text) && *text.begin == '\r';
+    text.begin += slice_length(text) && *text.begin == '\n';
     lines->begin = (size_t)(text.begin - lines->buffer);
     lines->passed += 1 + inner_lines;
     return TRACE_GOT;
 }
 
-struct span take_field(struct span *line, char delimiter)
+struct slice take_field(struct slice *line, char delimiter)
 {
     const char *at = line->begin;
     while (at < line->end && *at == ' ')
@@ -93,9 +93,9 @@ struct span take_field(struct span *line, char delimiter)
     if (at < line->end && *at == '"')
         at = closing_quote(at, line->end);
     const char *stop = memchr(at, delimiter, (size_t)(line->end - at));
-    struct span field = trim_field((struct span){line->begin, stop ? stop : line->end});
+    struct slice field = trim_field((struct slice){line->begin, stop ? stop : line->end});
     line->begin = stop ? stop + 1 : NULL;
-    if (span_length(field) >= 2 && field.begin[0] == '"' && field.end[-1] == '"')
-        return span_trim((struct span){field.begin + 1, field.end - 1});
+    if (slice_length(field) >= 2 && field.begin[0] == '"' && field.end[-1] == '"')
+        return slice_trim((struct slice){field.begin + 1, field.end - 1});
     return field;
 }

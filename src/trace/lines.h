@@ -19,9 +19,9 @@ struct lines {
 };
 
 /* The line is valid until the next call. With a delimiter other than 0, a quoted field may hold line ends. */
-enum trace_read lines_next(struct lines *lines, char delimiter, struct span *line);
+enum trace_read lines_next(struct lines *lines, char delimiter, struct slice *line);
 
 /* Takes the next field from line, trimmed and without its quotes. After the last, line.begin is NULL. */
-struct span take_field(struct span *line, char delimiter);
+struct slice take_field(struct slice *line, char delimiter);
 
 #endif

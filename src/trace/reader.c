@@ -44,14 +44,14 @@ struct trace_reader {
 
 /* ---- The header ---- */
 
-static struct header read_header(struct span line, char delimiter)
+static struct header read_header(struct slice line, char delimiter)
 {
     struct header header = {.delimiter = delimiter, .repeated = ABSENT};
     int other_place[COLUMNS];
     for (int column = 0; column < COLUMNS; column++)
         header.place[column] = other_place[column] = ABSENT;
     for (; line.begin; header.fields++) {
-        struct span field = take_field(&line, delimiter);
+        struct slice field = take_field(&line, delimiter);
         for (int column = 0; column < COLUMNS; column++) {
             if (word_index(field, columns[column].other_spellings) >= 0)
                 other_place[column] = header.fields;
@@ -70,7 +70,7 @@ static struct header read_header(struct span line, char delimiter)
     return header;
 }
 
-static struct header best_header(struct span line)
+static struct header best_header(struct slice line)
 {
     struct header best = read_header(line, ',');
     for (const char *delimiter = ";\t|"; *delimiter; delimiter++) {
@@ -82,13 +82,13 @@ static struct header best_header(struct span line)
 }
 
 /* A spreadsheet pads a title with delimiters, and may put sep=; above it. */
-static void keep_title(struct trace_reader *reader, struct span line)
+static void keep_title(struct trace_reader *reader, struct slice line)
 {
-    while (span_length(line) && strchr(",;\t", line.end[-1]))
+    while (slice_length(line) && strchr(",;\t", line.end[-1]))
         line.end--;
-    line = span_trim(line);
-    if (!reader->title[0] && !span_take(&line, "sep="))
-        memcpy(reader->title, line.begin, min_u64(span_length(line), sizeof reader->title - 1));
+    line = slice_trim(line);
+    if (!reader->title[0] && !slice_take(&line, "sep="))
+        memcpy(reader->title, line.begin, min_u64(slice_length(line), sizeof reader->title - 1));
 }
 
 static void explain_no_header(const struct header *nearest, uint64_t nearest_line, bool binary)
@@ -114,7 +114,7 @@ static bool find_header(struct trace_reader *reader)
     uint64_t nearest_line = 0;
     bool binary = false;
     while (nearest.needed_found < NEEDED_COLUMNS) {
-        struct span line;
+        struct slice line;
         enum trace_read read = lines_next(&reader->lines, 0, &line);
         if (read == TRACE_BAD)
             return false;
@@ -126,8 +126,8 @@ static bool find_header(struct trace_reader *reader)
             explain_no_header(&nearest, nearest_line, binary);
             return false;
         }
-        span_take(&line, "\xEF\xBB\xBF");
-        binary |= memchr(line.begin, 0, span_length(line)) != NULL;
+        slice_take(&line, "\xEF\xBB\xBF");
+        binary |= memchr(line.begin, 0, slice_length(line)) != NULL;
         struct header header = best_header(line);
         if (header.needed_found > nearest.needed_found) {
             nearest = header;
@@ -144,7 +144,7 @@ static bool find_header(struct trace_reader *reader)
 }
 
 /* Logs that were joined repeat the header, perhaps in another order. */
-static bool take_new_header(struct trace_reader *reader, struct span line)
+static bool take_new_header(struct trace_reader *reader, struct slice line)
 {
     struct header header = best_header(line);
     bool whole = header.needed_found == NEEDED_COLUMNS && header.repeated == ABSENT;
@@ -156,17 +156,17 @@ static bool take_new_header(struct trace_reader *reader, struct span line)
 /* ---- Rows ---- */
 
 struct fields {
-    struct span of[COLUMNS]; /* begin is NULL for one that the line lacks */
+    struct slice of[COLUMNS]; /* begin is NULL for one that the line lacks */
     int filled;              /* fields up to the last that is not empty */
     int count;
 };
 
-static struct fields split_row(const struct header *header, struct span line)
+static struct fields split_row(const struct header *header, struct slice line)
 {
     struct fields fields = {0};
     for (; line.begin; fields.count++) {
-        struct span field = take_field(&line, header->delimiter);
-        if (span_length(field))
+        struct slice field = take_field(&line, header->delimiter);
+        if (slice_length(field))
             fields.filled = fields.count + 1;
         for (int column = 0; column < COLUMNS; column++) {
             if (header->place[column] == fields.count)
@@ -176,13 +176,13 @@ static struct fields split_row(const struct header *header, struct span line)
     return fields;
 }
 
-static const char *read_column(enum column column, struct span field, struct trace_row *row)
+static const char *read_column(enum column column, struct slice field, struct trace_row *row)
 {
     switch (column) {
     case ACTION:
         return read_action(field, &row->action);
     case POINTER:
-        return row->action == TRACE_FAILURE && !span_length(field) ? NULL
+        return row->action == TRACE_FAILURE && !slice_length(field) ? NULL
                                                                    : read_pointer(field, &row->pointer);
     case SIZE:
         return read_whole_number(field, &row->bytes);
@@ -197,10 +197,10 @@ static const char *read_column(enum column column, struct span field, struct tra
 }
 
 /* The field is shown with no control characters, which a terminal would obey. */
-static void refuse_field(uint64_t line, enum column column, struct span field, const char *cause)
+static void refuse_field(uint64_t line, enum column column, struct slice field, const char *cause)
 {
     char shown[64] = "";
-    for (size_t i = 0; i < min_u64(span_length(field), sizeof shown - 1); i++)
+    for (size_t i = 0; i < min_u64(slice_length(field), sizeof shown - 1); i++)
         shown[i] = field.begin[i] >= ' ' && field.begin[i] <= '~' ? field.begin[i] : '?';
     fail(FOREBAY_E_INVALID, "line %" PRIu64 ": bad %s '%s': %s", line, columns[column].name, shown, cause);
 }
@@ -259,7 +259,7 @@ static bool is_cut_off(const struct trace_reader *reader, const struct fields *f
 enum trace_read trace_reader_next(struct trace_reader *reader, struct trace_row *row)
 {
     for (;;) {
-        struct span line;
+        struct slice line;
         enum trace_read read = lines_next(&reader->lines, reader->header.delimiter, &line);
         if (read != TRACE_GOT)
             return read;

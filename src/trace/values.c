@@ -6,7 +6,7 @@
 static const char too_large[] = "it is too large";
 
 /* Returns how many digits it took, or -1 if they do not fit. */
-static int take_digits(struct span *text, uint64_t *number)
+static int take_digits(struct slice *text, uint64_t *number)
 {
     int count = 0;
     for (; text->begin < text->end && is_digit(*text->begin); text->begin++, count++) {
@@ -18,22 +18,22 @@ static int take_digits(struct span *text, uint64_t *number)
 }
 
 /* What a spreadsheet puts between thousands, in one locale or another. */
-static const char *group_mark(struct span text)
+static const char *group_mark(struct slice text)
 {
     static const char *const marks[] = {",", ".", " ", "'", "_", "\xC2\xA0", "\xE2\x80\xAF", "\xE2\x80\x99"};
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        if (span_take(&text, marks[i]))
+        if (slice_take(&text, marks[i]))
             return marks[i];
     }
     return NULL;
 }
 
-static const char *take_groups(struct span *text, uint64_t *number)
+static const char *take_groups(struct slice *text, uint64_t *number)
 {
     const char *mark = group_mark(*text);
     if (word_index(*text, ".000|,000") >= 0)
         return "its 000 may be thousands or decimals; save the column as plain whole numbers";
-    for (struct span rest = *text; mark && span_take(&rest, mark); *text = rest) {
+    for (struct slice rest = *text; mark && slice_take(&rest, mark); *text = rest) {
         uint64_t longer = *number;
         int digits = take_digits(&rest, &longer);
         if (digits < 0)
@@ -45,39 +45,39 @@ static const char *take_groups(struct span *text, uint64_t *number)
     return NULL;
 }
 
-static bool is_rounded(struct span text)
+static bool is_rounded(struct slice text)
 {
-    return memmem(text.begin, span_length(text), "E+", 2) || memmem(text.begin, span_length(text), "e+", 2);
+    return memmem(text.begin, slice_length(text), "E+", 2) || memmem(text.begin, slice_length(text), "e+", 2);
 }
 
 static const char rounded[] = "it has been rounded, as a spreadsheet does; use the original log, or save "
                               "the column in full";
 
-const char *read_whole_number(struct span field, uint64_t *number)
+const char *read_whole_number(struct slice field, uint64_t *number)
 {
-    struct span text = field;
+    struct slice text = field;
     *number = 0;
     int digits = take_digits(&text, number);
-    if (likely(digits > 0 && !span_length(text)))
+    if (likely(digits > 0 && !slice_length(text)))
         return NULL;
     if (digits < 0)
         return too_large;
     if (!digits)
-        return span_length(field) ? "it is not a whole number from 0 up" : "it is empty";
+        return slice_length(field) ? "it is not a whole number from 0 up" : "it is empty";
 
     const char *cause = digits <= 3 && *number ? take_groups(&text, number) : NULL;
     if (cause)
         return cause;
-    if (span_take(&text, ".0") || span_take(&text, ",0")) {
-        while (span_take(&text, "0")) {
+    if (slice_take(&text, ".0") || slice_take(&text, ",0")) {
+        while (slice_take(&text, "0")) {
         }
     }
-    if (!span_length(text))
+    if (!slice_length(text))
         return NULL;
     return is_rounded(field) ? rounded : "it is not a whole number";
 }
 
-const char *read_action(struct span field, enum trace_action *action)
+const char *read_action(struct slice field, enum trace_action *action)
 {
     /* Alloc and Realloc are the first RMM's. A reallocation names only its new block. */
     if (word_index(field, "free|deallocate") >= 0)
@@ -99,13 +99,13 @@ static int hex_digit(char letter)
     return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
 }
 
-const char *read_pointer(struct span field, uint64_t *pointer)
+const char *read_pointer(struct slice field, uint64_t *pointer)
 {
-    struct span text = field;
+    struct slice text = field;
     *pointer = 0;
-    if (span_length(text) > 2 && text.begin[0] == '0' && (text.begin[1] | 0x20) == 'x')
+    if (slice_length(text) > 2 && text.begin[0] == '0' && (text.begin[1] | 0x20) == 'x')
         text.begin += 2;
-    if (!span_length(text))
+    if (!slice_length(text))
         return "it is empty";
     for (; text.begin < text.end; text.begin++) {
         int digit = hex_digit(*text.begin);
@@ -121,16 +121,16 @@ const char *read_pointer(struct span field, uint64_t *pointer)
 }
 
 /* Without 0x, some versions wrote decimal and one wrote hexadecimal. Either tells streams apart. */
-const char *read_stream(struct span field, uint64_t *stream)
+const char *read_stream(struct slice field, uint64_t *stream)
 {
-    bool prefixed = span_length(field) > 1 && (field.begin[1] | 0x20) == 'x';
+    bool prefixed = slice_length(field) > 1 && (field.begin[1] | 0x20) == 'x';
     const char *cause = prefixed || read_whole_number(field, stream) ? read_pointer(field, stream) : NULL;
     if (!*stream)
         *stream = TRACE_STREAM_LEGACY;
     return cause;
 }
 
-static uint64_t take_fraction_ns(struct span *text)
+static uint64_t take_fraction_ns(struct slice *text)
 {
     uint64_t fraction_ns = 0;
     for (uint64_t unit = NS_PER_SECOND / 10; text->begin < text->end && is_digit(*text->begin); unit /= 10)
@@ -138,7 +138,7 @@ static uint64_t take_fraction_ns(struct span *text)
     return fraction_ns;
 }
 
-static bool take_letter(struct span *text, char letter)
+static bool take_letter(struct slice *text, char letter)
 {
     bool there = text->begin < text->end && *text->begin == letter;
     text->begin += there;
@@ -146,9 +146,9 @@ static bool take_letter(struct span *text, char letter)
 }
 
 /* [[HH:]MM:]SS, a fraction after a point, a comma or a third colon, and AM or PM. */
-uint64_t read_time_ns(struct span field)
+uint64_t read_time_ns(struct slice field)
 {
-    struct span text = field;
+    struct slice text = field;
     uint64_t seconds = 0;
     int parts = 0;
     do {
@@ -161,8 +161,8 @@ uint64_t read_time_ns(struct span field)
     uint64_t fraction_ns = 0;
     if (take_letter(&text, '.') || take_letter(&text, ',') || take_letter(&text, ':'))
         fraction_ns = take_fraction_ns(&text);
-    if (span_length(text)) {
-        int half = word_index(span_trim(text), "am|pm");
+    if (slice_length(text)) {
+        int half = word_index(slice_trim(text), "am|pm");
         if (half < 0 || parts != 3)
             return TRACE_NO_TIME;
         seconds = seconds % 43200 + (uint64_t)half * 43200;
