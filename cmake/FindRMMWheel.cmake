@@ -34,6 +34,7 @@ function(_rmm_wheel_import name folder)
     target_include_directories(RMMWheel::${name} INTERFACE
         $<$<NOT:$<COMPILE_LANGUAGE:CUDA>>:${rmm}/include/rapids> ${rmm}/include ${logger}/include)
     target_compile_options(RMMWheel::${name} INTERFACE
+        "$<$<COMPILE_LANGUAGE:CXX>:-include${CMAKE_CURRENT_FUNCTION_LIST_DIR}/rmm_old_clang.hpp>"
         "$<$<COMPILE_LANGUAGE:CUDA>:-I${rmm}/include/rapids;-std=c++20>")
     target_compile_features(RMMWheel::${name} INTERFACE cxx_std_20)
     target_compile_definitions(RMMWheel::${name} INTERFACE LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE)

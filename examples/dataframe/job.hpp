@@ -16,7 +16,7 @@ namespace dataframe
 class job
 {
   public:
-    job(const shape &size, memory allocator, std::size_t limit_bytes, spill_room room)
+    job(const shape &size, const memory &allocator, std::size_t limit_bytes, spill_room room)
         : shape_(size), waiting_(std::size_t{size.batches} * size.threads, room, limit_bytes / 16),
           spilling_(allocator, waiting_), split_done_(size.threads), totals_(regions)
     {

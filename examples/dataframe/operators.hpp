@@ -48,7 +48,8 @@ struct sales {
     column<std::uint32_t> customer;
     column<std::int64_t> cents;
 
-    sales(std::size_t rows, memory from) : customer(rows, own_stream(), from), cents(rows, own_stream(), from)
+    sales(std::size_t rows, const memory &from)
+        : customer(rows, own_stream(), from), cents(rows, own_stream(), from)
     {
     }
     [[nodiscard]] std::size_t rows() const

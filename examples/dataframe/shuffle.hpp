@@ -130,7 +130,7 @@ class shuffle
 class spilling_resource
 {
   public:
-    spilling_resource(memory upstream, shuffle &waiting) : upstream_(upstream), waiting_(&waiting)
+    spilling_resource(const memory &upstream, shuffle &waiting) : upstream_(upstream), waiting_(&waiting)
     {
     }
 
