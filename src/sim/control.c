@@ -68,6 +68,8 @@ static void exit_if_strict(void)
         return;
     fprintf(stderr, "forebay's simulated driver reported:\n%s", report_text);
     fflush(NULL);
+    while (this_thread.lock_depth) /* ThreadSanitizer objects to an exit under the lock */
+        sim_unlock();
     _exit(STRICT_EXIT_STATUS);
 }
 
