@@ -86,8 +86,7 @@ bool log_file_next(const struct log_file *log, struct trace_steps *steps, struct
     return false;
 }
 
-static bool survey_step(struct log_file *log, const struct trace_step *step,
-                        const struct trace_totals *totals)
+static bool survey_step(struct log_file *log, const struct trace_step *step)
 {
     uint64_t *thread_end = array_at(&log->thread_ends, step->thread, sizeof *thread_end);
     uint64_t *stream_end = array_at(&log->stream_ends, step->stream, sizeof *stream_end);
@@ -96,10 +95,6 @@ static bool survey_step(struct log_file *log, const struct trace_step *step,
         return false;
     }
     *thread_end = *stream_end = log->steps;
-    if (totals->peak_live_bytes > log->totals.peak_live_bytes) {
-        log->totals.peak_live_bytes = totals->peak_live_bytes;
-        log->peak_step = log->steps;
-    }
     log->calls[stream_kind(step->handle)]++;
     log->first_ns = min_u64(log->first_ns, step->time_ns);
     log->last_ns = max_u64(log->last_ns, step->time_ns);
@@ -114,15 +109,14 @@ static bool survey(struct log_file *log)
     struct trace_steps *steps = log_file_steps(log);
     if (!steps)
         return false;
-    const struct trace_totals *totals = trace_steps_totals(steps);
     struct trace_step step;
     enum trace_read read;
-    while ((read = trace_steps_next(steps, &step)) == TRACE_GOT && survey_step(log, &step, totals)) {
+    while ((read = trace_steps_next(steps, &step)) == TRACE_GOT && survey_step(log, &step)) {
         if (log->steps % PROGRESS_EVERY_STEPS == 0)
             progress_show("reading", (uint64_t)ftello(log->file), (uint64_t)status.st_size);
     }
     progress_clear();
-    log->totals = *totals;
+    log->totals = *trace_steps_totals(steps);
     log->timed = log->first_ns < log->last_ns && log->last_ns != TRACE_NO_TIME;
     log->cut_line = trace_reader_cut_line(trace_steps_reader(steps));
     snprintf(log->title, sizeof log->title, "%s", trace_reader_title(trace_steps_reader(steps)));
@@ -133,8 +127,7 @@ static bool survey(struct log_file *log)
 bool log_file_open(struct log_file *log, const char *command, const char *path)
 {
     bool piped = strcmp(path, "-") == 0;
-    *log = (struct log_file){
-        .command = command, .name = piped ? "standard input" : path, .first_ns = TRACE_NO_TIME};
+    *log = (struct log_file){.name = piped ? "standard input" : path, .first_ns = TRACE_NO_TIME};
     log->file = piped ? stdin : fopen(path, "re");
     if (log->file && lseek(fileno(log->file), 0, SEEK_CUR) != 0)
         log->file = spool(log->file);

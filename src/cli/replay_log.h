@@ -11,7 +11,6 @@ enum stream_kind { KIND_LEGACY, KIND_PER_THREAD, KIND_EXPLICIT, KIND_STREAMLESS,
 enum stream_kind stream_kind(uint64_t handle);
 
 struct log_file {
-    const char *command; /* for messages */
     const char *name;
     FILE *file;
     struct trace_totals totals;
@@ -19,8 +18,7 @@ struct log_file {
     uint64_t cut_line;
     char title[256];
     uint64_t calls[STREAM_KINDS];
-    uint64_t peak_step; /* the first after which the most bytes are live, from 0 */
-    bool timed;         /* every step has a time, and they are not all the same */
+    bool timed; /* every step has a time, and they are not all the same */
     uint64_t first_ns, last_ns;
     struct array thread_ends; /* of uint64_t: the last step of each */
     struct array stream_ends;

@@ -92,9 +92,10 @@ struct slice take_field(struct slice *line, char delimiter)
         at++;
     if (at < line->end && *at == '"')
         at = closing_quote(at, line->end);
-    const char *stop = memchr(at, delimiter, (size_t)(line->end - at));
-    struct slice field = trim_field((struct slice){line->begin, stop ? stop : line->end});
-    line->begin = stop ? stop + 1 : NULL;
+    while (at < line->end && *at != delimiter)
+        at++;
+    struct slice field = trim_field((struct slice){line->begin, at});
+    line->begin = at < line->end ? at + 1 : NULL;
     if (slice_length(field) >= 2 && field.begin[0] == '"' && field.end[-1] == '"')
         return slice_trim((struct slice){field.begin + 1, field.end - 1});
     return field;

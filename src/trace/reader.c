@@ -157,7 +157,7 @@ static bool take_new_header(struct trace_reader *reader, struct slice line)
 
 struct fields {
     struct slice of[COLUMNS]; /* begin is NULL for one that the line lacks */
-    int filled;              /* fields up to the last that is not empty */
+    int filled;               /* fields up to the last that is not empty */
     int count;
 };
 
@@ -183,7 +183,7 @@ static const char *read_column(enum column column, struct slice field, struct tr
         return read_action(field, &row->action);
     case POINTER:
         return row->action == TRACE_FAILURE && !slice_length(field) ? NULL
-                                                                   : read_pointer(field, &row->pointer);
+                                                                    : read_pointer(field, &row->pointer);
     case SIZE:
         return read_whole_number(field, &row->bytes);
     case STREAM:

@@ -1,0 +1,290 @@
+/* forebay report: puts a log's facts, as JSON, into the page of report.html, whose script draws them. */
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/report_facts.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define GO_ON (-1)
+#define SIM_LEAST_MIB (80 * KIB)
+#define SIM_MOST_MIB (1024 * KIB)
+
+static const unsigned char page[] = {
+#include "report_page.inc"
+    0};
+static const char data_mark[] = "@DATA@";
+
+static const char usage[] =
+    "Usage: forebay report FILE [-o OUT.html] [--options OPTIONS]\n\n"
+    "Turns an allocation log of forebay or RMM into one self-contained page. The log gives the live bytes,\n"
+    "and a replay on the simulated device gives the mapped bytes. FILE may be - for standard input.\n\n"
+    "  -o, --output OUT   where the page goes, or - for standard output (default FILE.html)\n"
+    "  --options OPTIONS  for the replay's pool, such as limit=8GiB; see `forebay options`\n";
+
+struct request {
+    const char *path;
+    const char *output;
+    const char *options;
+};
+
+/* Returns GO_ON, or the exit status. */
+static int read_request(int argc, char **argv, struct request *request)
+{
+    static const struct option flags[] = {{"output", required_argument, NULL, 'o'},
+                                          {"options", required_argument, NULL, 'p'},
+                                          {"sim", no_argument, NULL, 's'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    for (;;) {
+        const char *word = argv[optind];
+        switch (getopt_long(argc, argv, "-:ho:", flags, NULL)) {
+        case 1:
+            if (request->path)
+                return usage_error("report", "it reads one file, and '%s' is a second", optarg);
+            request->path = optarg;
+            break;
+        case 'o':
+            request->output = optarg;
+            break;
+        case 'p':
+            if (request->options)
+                return usage_error("report", "give --options once, with commas between the options");
+            request->options = optarg;
+            break;
+        case 's': /* replay's flag; a report always simulates */
+            break;
+        case 'h':
+            fputs(usage, stdout);
+            return EXIT_SUCCESS;
+        case ':':
+            return usage_error("report", "%s needs a value", word);
+        case -1:
+            if (!request->path && optind < argc)
+                request->path = argv[optind++];
+            if (optind < argc)
+                return usage_error("report", "it reads one file, and '%s' is a second", argv[optind]);
+            return request->path ? GO_ON : usage_error("report", "name the log to read");
+        default:
+            return usage_error("report", "unknown flag '%s'", word);
+        }
+    }
+}
+
+/* ---- The data. Every member ends with a comma, and every object with a member that has none ---- */
+
+/* With no '<' left in it, the text cannot end the element that holds it. */
+static void put_text(FILE *out, const char *key, const char *text)
+{
+    fprintf(out, "\"%s\":\"", key);
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (*at < ' ' || strchr("\"\\<>&", *at))
+            fprintf(out, "\\u%04x", *at);
+        else
+            fputc(*at, out);
+    }
+    fputs("\",", out);
+}
+
+static void put_number(FILE *out, const char *key, uint64_t value)
+{
+    fprintf(out, "\"%s\":%" PRIu64 ",", key, value);
+}
+
+static void put_numbers(FILE *out, const uint64_t *values, size_t count)
+{
+    while (count && !values[count - 1])
+        count--;
+    fputc('[', out);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, "%s%" PRIu64, i ? "," : "", values[i]);
+    fputc(']', out);
+}
+
+/* As text, since a script's numbers have 53 bits. */
+static void put_place(FILE *out, uint64_t thread_id, uint64_t handle)
+{
+    fprintf(out, "\"thread\":\"%" PRIu64 "\",\"stream\":\"0x%" PRIx64 "\"}", thread_id, handle);
+}
+
+static void put_block(FILE *out, const struct block_fact *block)
+{
+    fputc('{', out);
+    put_number(out, "bytes", block->bytes);
+    put_number(out, "line", block->line);
+    put_place(out, block->thread_id, block->handle);
+}
+
+static void put_sample(FILE *out, const struct sample *sample)
+{
+    fputc('{', out);
+    put_number(out, "step", sample->step);
+    put_number(out, "line", sample->line);
+    put_number(out, "ns", sample->time_ns);
+    put_number(out, "live", sample->live_bytes);
+    put_number(out, "mapped", sample->mapped_bytes);
+    fputs("\"threads\":", out);
+    put_numbers(out, sample->group_bytes[BY_THREAD], GROUPS);
+    fputs(",\"streams\":", out);
+    put_numbers(out, sample->group_bytes[BY_STREAM], GROUPS);
+    fputc('}', out);
+}
+
+static void put_moment(FILE *out, const struct moment *moment)
+{
+    fputc('{', out);
+    put_number(out, "blocks", moment->blocks);
+    put_number(out, "logged", moment->logged);
+    fputs("\"asked\":", out);
+    put_block(out, &moment->asked);
+    fputs(",\"sample\":", out);
+    put_sample(out, &moment->sample);
+    fputs(",\"largest\":[", out);
+    for (size_t i = 0; i < LARGEST_BLOCKS && moment->largest[i].line; i++) {
+        fputs(i ? "," : "", out);
+        put_block(out, &moment->largest[i]);
+    }
+    fputs("]}", out);
+}
+
+static void put_groups(FILE *out, const char *key, const struct group *groups)
+{
+    fprintf(out, "\"%s\":[", key);
+    for (size_t i = 0; i < GROUPS && groups[i].members; i++) {
+        fputs(i ? ",{" : "{", out);
+        put_number(out, "members", groups[i].members);
+        put_number(out, "allocations", groups[i].allocations);
+        put_number(out, "frees", groups[i].frees);
+        put_number(out, "allocated", groups[i].allocated_bytes);
+        put_number(out, "peak", groups[i].peak_live_bytes);
+        put_place(out, groups[i].thread_id, groups[i].handle);
+    }
+    fputs("],\n", out);
+}
+
+static void put_log(FILE *out, const struct log_file *log)
+{
+    put_text(out, "name", basename(log->name));
+    put_text(out, "title", log->title);
+    put_number(out, "rows", log->totals.rows);
+    put_number(out, "steps", log->steps);
+    put_number(out, "durationNs", log->timed ? log->last_ns - log->first_ns : 0);
+    put_number(out, "threadCount", log->totals.threads);
+    put_number(out, "liveAtEnd", log->totals.live_bytes);
+    put_number(out, "blocksAtEnd", log->totals.live_blocks);
+    put_number(out, "unmatchedFrees", log->totals.unmatched_frees);
+    put_number(out, "missingFrees", log->totals.missing_frees);
+    put_number(out, "cutLine", log->cut_line);
+    put_number(out, "legacyCalls", log->calls[KIND_LEGACY]);
+    put_number(out, "perThreadCalls", log->calls[KIND_PER_THREAD]);
+    put_number(out, "explicitCalls", log->calls[KIND_EXPLICIT]);
+    put_number(out, "streamlessCalls", log->calls[KIND_STREAMLESS]);
+}
+
+static void put_data(FILE *out, const struct log_file *log, const struct facts *facts, const char *options)
+{
+    fputc('{', out);
+    put_log(out, log);
+    put_text(out, "version", forebay_version());
+    put_text(out, "options", options ? options : "");
+    put_number(out, "columns", CHART_COLUMNS);
+    put_number(out, "allocations", facts->run.allocations);
+    put_number(out, "peakMapped", facts->run.stats.peak_mapped_bytes);
+    put_number(out, "limit", facts->run.stats.limit_bytes);
+    put_number(out, "foreignFrees", facts->run.stats.foreign_frees);
+    put_number(out, "refusalCount", facts->refusal_count);
+    put_groups(out, "threads", facts->groups[BY_THREAD]);
+    put_groups(out, "streams", facts->groups[BY_STREAM]);
+    fputs("\"sizeCounts\":", out);
+    put_numbers(out, facts->class_counts, SIZE_CLASSES);
+    fputs(",\"sizeBytes\":", out);
+    put_numbers(out, facts->class_bytes, SIZE_CLASSES);
+    fputs(",\"peak\":", out);
+    put_moment(out, &facts->peak);
+    fputs(",\"refusals\":[", out);
+    for (size_t i = 0; i < min_u64(facts->refusal_count, REFUSALS_MOST); i++) {
+        fputs(i ? ",\n" : "\n", out);
+        put_moment(out, &facts->refusals[i]);
+    }
+    fputs("],\"samples\":[", out);
+    for (size_t i = 0; i < facts->sample_count; i++) {
+        fputs(i ? ",\n" : "\n", out);
+        put_sample(out, &facts->samples[i]);
+    }
+    fputs("]}", out);
+}
+
+/* ---- The command ---- */
+
+static int write_page(const struct request *request, const struct log_file *log, const struct facts *facts)
+{
+    bool to_stdout = strcmp(request->output, "-") == 0;
+    FILE *out = to_stdout ? stdout : fopen(request->output, "we");
+    if (out) {
+        const char *mark = strstr((const char *)page, data_mark);
+        fwrite(page, 1, (size_t)(mark - (const char *)page), out);
+        put_data(out, log, facts, request->options);
+        fputs(mark + strlen(data_mark), out);
+        if (to_stdout)
+            return EXIT_SUCCESS;
+        bool failed = ferror(out);
+        if (fclose(out) == 0 && !failed) {
+            printf("Wrote %s\n", request->output);
+            return EXIT_SUCCESS;
+        }
+    }
+    fprintf(stderr, "forebay report: cannot write %s: %s\n", request->output, strerror(errno));
+    return EXIT_USAGE;
+}
+
+static bool is_same_file(FILE *file, const char *path)
+{
+    struct stat open;
+    struct stat named;
+    return fstat(fileno(file), &open) == 0 && stat(path, &named) == 0 && open.st_dev == named.st_dev &&
+           open.st_ino == named.st_ino;
+}
+
+/* The log ran somewhere, so the simulated device should not be what refuses it. */
+static void size_device(const struct log_file *log)
+{
+    char mib[24];
+    uint64_t ample_mib = min_u64(2 * log->totals.peak_live_bytes / MIB, SIM_MOST_MIB);
+    snprintf(mib, sizeof mib, "%" PRIu64, max_u64(ample_mib, SIM_LEAST_MIB));
+    setenv("FOREBAY_SIM_MEMORY_MIB", mib, 0);
+}
+
+static int report(const struct request *request, struct log_file *log)
+{
+    static struct options options;
+    static struct facts facts;
+    if (is_same_file(log->file, request->output))
+        return usage_error("report", "%s is the log itself", request->output);
+    size_device(log);
+    int exit_status = play_prepare("report", request->options, true, &options);
+    if (exit_status)
+        return exit_status;
+    forebay_status status = gather_facts(log, &options, &facts);
+    return status == FOREBAY_OK ? write_page(request, log, &facts) : play_failure("report", status);
+}
+
+int command_report(int argc, char **argv)
+{
+    struct request request = {0};
+    int status = read_request(argc, argv, &request);
+    if (status != GO_ON)
+        return status;
+    char output[PATH_MAX + 8];
+    snprintf(output, sizeof output, strcmp(request.path, "-") == 0 ? "%s" : "%s.html", request.path);
+    if (!request.output)
+        request.output = output;
+    struct log_file log;
+    status = log_file_open(&log, "report", request.path) ? report(&request, &log) : EXIT_USAGE;
+    log_file_close(&log);
+    return status;
+}

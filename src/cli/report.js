@@ -1,0 +1,287 @@
+// Draws the report from the JSON in the page. Text enters the page only as text nodes, never as markup.
+"use strict";
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const COLOURS = ["#3b7bc4", "#f08c34", "#3fa372", "#9a6bc4", "#e0bb3a", "#45b5c4", "#d9709f", "#8d6e56",
+                 "#93bbe8", "#f7c08c", "#97d4b0", "#c9b0e3", "#a3a632", "#24707a", "#eeb3cd", "#c4a992",
+                 "#98a1ad"];
+const STREAM_NAMES = {"0x1": "legacy", "0x2": "per-thread", "0xfffffffffffffff0": "free on origin",
+                      "0xfffffffffffffff1": "ready now / all"};
+const view = {grouping: data.threadCount > 1 ? "threads" : "streams", axis: data.durationNs ? "ns" : "step",
+              measure: "sizeCounts"};
+
+// ---- Elements and words ----
+
+const byId = id => document.getElementById(id);
+
+function fill(node, attributes, children) {
+    for (const [name, value] of Object.entries(attributes))
+        node.setAttribute(name, value);
+    node.append(...children);
+    return node;
+}
+
+const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) =>
+    fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+const count = value => value.toLocaleString("en-US");
+const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+function scaled(value, units, factor, digits) {
+    let unit = 0;
+    for (; value >= factor && unit < units.length - 1; unit++)
+        value /= factor;
+    return `${digits && unit ? value.toFixed(digits) : +value.toFixed(2)} ${units[unit]}`;
+}
+
+const size = (bytes, digits = 2) => scaled(bytes, ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"], 1024, digits);
+const duration = ns => scaled(ns, ["ns", "µs", "ms", "s"], 1000, 0);
+const streamName = place => STREAM_NAMES[place.stream] ?? place.stream;
+const when = sample => `line ${count(sample.line)}` + (data.durationNs ? `, ${duration(sample.ns)} in` : "");
+
+function groupName(grouping, group) {
+    if (group.members > 1)
+        return `${count(group.members)} other ${grouping}`;
+    if (grouping === "threads")
+        return `thread ${group.thread}`;
+    return group.stream === "0x2" ? `per-thread of ${group.thread}` : streamName(group);
+}
+
+const key = (colour, ...text) => html("span", {}, html("i", {style: `background:${colour}`}), ...text);
+
+function table(headings, rows) {
+    const row = (tag, cells) => html("tr", {}, ...cells.map(cell => html(tag, {}, cell)));
+    return html("div", {class: "scroll"},
+                html("table", {}, row("th", headings), ...rows.map(cells => row("td", cells))));
+}
+
+// One bar, split among parts: [name, value, colour].
+function shares(parts, format) {
+    const present = parts.filter(([, value]) => value > 0);
+    const total = present.reduce((sum, [, value]) => sum + value, 0);
+    const piece = ([, value, colour]) => html("span", {style: `width:${100 * value / total}%;background:${colour}`});
+    const label = ([name, value, colour]) => key(colour, `${name}: ${format(value)}`);
+    return [html("div", {class: "shares"}, ...present.map(piece)),
+            html("div", {class: "legend"}, ...present.map(label))];
+}
+
+function choices(id, setting, labels) {
+    byId(id).replaceChildren(...Object.entries(labels).map(([value, label]) => {
+        const button = html("button", {"aria-pressed": view[setting] === value, id: `show-${value}`}, label);
+        button.onclick = () => {
+            view[setting] = value;
+            drawViews();
+            byId(button.id).focus();
+        };
+        return button;
+    }));
+}
+
+// ---- Charts ----
+
+function decimalStep(range, most) {
+    const power = 10 ** Math.floor(Math.log10(Math.max(1, range / most)));
+    return [1, 2, 5, 10].map(times => times * power).find(step => range / step <= most);
+}
+
+const binaryStep = (range, most) => 2 ** Math.max(0, Math.ceil(Math.log2(range / most)));
+
+// An empty chart as wide as its holder, with its vertical scale.
+function chart(holder, height, highest, inBytes, description) {
+    const width = Math.max(240, holder.clientWidth);
+    const [left, right, top, bottom] = [64, width - 8, 18, height - 22];
+    const ceiling = Math.max(1, highest) * 1.04;
+    const y = value => bottom - (bottom - top) * value / ceiling;
+    const node = svg("svg", {viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": description});
+    const grid = svg("g", {});
+    const step = (inBytes ? binaryStep : decimalStep)(ceiling, height / 42);
+    for (let value = 0; value <= ceiling; value += step) {
+        grid.append(svg("line", {class: "grid", x1: left, x2: right, y1: y(value), y2: y(value)}),
+                    svg("text", {x: left - 6, y: y(value) + 4, "text-anchor": "end"},
+                        inBytes ? size(value, 0) : count(value)));
+    }
+    const label = (x, level, text) => node.append(svg("text", {
+        x, y: level, "text-anchor": x > right - 30 ? "end" : "middle"}, text));
+    return {node, grid, left, right, top, bottom, y, label};
+}
+
+// Each column shows its highest sample. One with no sample shows what the last one left.
+function columnSamples(end) {
+    const samples = [...data.samples, data.peak.sample].sort((a, b) => a.step - b.step);
+    const columnOf = sample => Math.min(data.columns - 1, Math.floor(sample[view.axis] / end * data.columns));
+    let last = {line: 0, ns: 0, live: 0, mapped: 0, threads: [], streams: []};
+    let next = 0;
+    return Array.from({length: data.columns}, (_, column) => {
+        let highest = null;
+        for (; next < samples.length && columnOf(samples[next]) <= column; next++) {
+            last = {...samples[next], mapped: Math.max(samples[next].live, samples[next].mapped || last.mapped)};
+            if (!highest || last.live >= highest.live)
+                highest = last;
+        }
+        return highest ?? last;
+    });
+}
+
+function drawTimeline() {
+    const end = view.axis === "ns" ? data.durationNs : Math.max(1, data.steps);
+    const limit = data.limit <= 2 * data.peakMapped ? data.limit : 0;
+    const {node, grid, left, right, top, bottom, y, label} =
+        chart(byId("timeline"), 300, Math.max(data.peakMapped, limit), true, "Live and mapped bytes over the log");
+    const x = part => left + (right - left) * part;
+    const columns = columnSamples(end);
+    const outline = values => `M${left},${y(values[0])}` +
+        values.map((value, i) => `V${y(value).toFixed(1)}H${x((i + 1) / data.columns).toFixed(1)}`).join("");
+    const area = values => `${outline(values)}V${bottom}H${left}Z`;
+    const upright = (kind, at) => svg("line", {class: kind, x1: at, x2: at, y1: top - 3, y2: bottom});
+
+    const mapped = columns.map(sample => sample.mapped);
+    const groups = data[view.grouping];
+    node.append(svg("path", {class: "mapped", d: area(mapped)}), grid);
+    for (let i = groups.length - 1; i >= 0; i--) {
+        const stacked = sample => sample[view.grouping].slice(0, i + 1).reduce((sum, bytes) => sum + bytes, 0);
+        node.append(svg("path", {class: "live", fill: COLOURS[i], d: area(columns.map(stacked))}));
+    }
+    node.append(svg("path", {class: "edge", d: outline(mapped)}));
+    if (limit)
+        node.append(svg("line", {class: "limit", x1: left, x2: right, y1: y(limit), y2: y(limit)}));
+    node.append(...data.refusals.map(refusal => upright("refusal", x(refusal.sample[view.axis] / end))));
+    if (data.peak.blocks) {
+        node.append(upright("mark", x(data.peak.sample[view.axis] / end)));
+        label(x(data.peak.sample[view.axis] / end), top - 7, "peak");
+    }
+    for (let at = 0, step = decimalStep(end, (right - left) / 90); at <= end; at += step)
+        label(x(at / end), bottom + 16, view.axis === "ns" && at ? duration(at) : count(at));
+
+    node.onpointermove = event => {
+        const part = (event.clientX - node.getBoundingClientRect().left - left) / (right - left);
+        const sample = columns[Math.floor(part * data.columns)];
+        byId("readout").textContent =
+            sample?.line ? `At ${when(sample)}: ${size(sample.live)} live, ${size(sample.mapped)} mapped` : "";
+    };
+    const keys = [key("var(--mapped);outline:1px solid var(--edge)", "mapped"),
+                  ...groups.map((group, i) => key(COLOURS[i], groupName(view.grouping, group)))];
+    if (data.refusalCount || limit)
+        keys.push(key("var(--bad);width:2px", limit ? "refusal; the limit is dashed" : "refusal"));
+    byId("timeline").replaceChildren(node, html("div", {class: "legend"}, ...keys));
+}
+
+function drawSizes() {
+    const first = Math.max(0, data.sizeCounts.findIndex(value => value > 0));
+    const values = data.sizeCounts.map((_, i) => data[view.measure][i] ?? 0).slice(first);
+    const {node, grid, left, right, bottom, y, label} =
+        chart(byId("sizes"), 190, Math.max(0, ...values), view.measure === "sizeBytes", "Allocations by size");
+    const width = (right - left) / Math.max(8, values.length);
+    node.append(grid);
+    values.forEach((value, i) => {
+        const power = first + i;
+        const height = value ? Math.max(1, bottom - y(value)) : 0;
+        const about = `Up to ${size(2 ** power, 0)}: ${counted(data.sizeCounts[power], "allocation")}, ` +
+            size(data.sizeBytes[power] ?? 0);
+        node.append(svg("rect", {class: "bar", x: left + i * width + 1, width: width - 2, y: bottom - height, height},
+                        svg("title", {}, about)));
+        if (i % Math.ceil(58 / width) === 0)
+            label(left + (i + 0.5) * width, bottom + 16, size(2 ** power, 0));
+    });
+    byId("sizes").replaceChildren(
+        node, html("div", {class: "legend"}, "A bar holds the sizes up to its label, from half of it."));
+}
+
+// ---- Sections ----
+
+function describeMoment(moment) {
+    const parts = data[view.grouping].map(
+        (group, i) => [groupName(view.grouping, group), moment.sample[view.grouping][i] ?? 0, COLOURS[i]]);
+    const blocks = moment.largest.map(
+        block => [size(block.bytes), block.thread, streamName(block), count(block.line)]);
+    return [html("p", {}, `${size(moment.sample.live)} in ${counted(moment.blocks, "block")}, at ${when(moment.sample)}.`),
+            ...shares(parts, size), table(["Largest blocks", "Thread", "Stream", "From line"], blocks)];
+}
+
+const replaceBody = (id, ...nodes) => byId(id).replaceChildren(byId(id).firstElementChild, ...nodes);
+
+function drawRefusals() {
+    const wasOpen = [...byId("refusals").querySelectorAll("details")].map(details => details.open);
+    const list = data.refusals.map((refusal, i) => html(
+        "details", wasOpen[i] ?? i === 0 ? {open: ""} : {},
+        html("summary", {}, `Line ${count(refusal.asked.line)}: ${size(refusal.asked.bytes)} was refused ` +
+             `${refusal.logged ? "in the log" : "in the replay"}, on thread ${refusal.asked.thread}, ` +
+             `with ${size(refusal.sample.live)} live`),
+        ...describeMoment(refusal)));
+    if (data.refusalCount > list.length)
+        list.push(html("p", {class: "soft"}, `These are the first ${list.length} of ${count(data.refusalCount)}.`));
+    byId("refusals").hidden = !data.refusalCount;
+    replaceBody("refusals", ...list);
+}
+
+function verdict() {
+    if (!data.steps)
+        return "The log has no calls.";
+    if (data.perThreadCalls && data.legacyCalls)
+        return "Per-thread default streams are on in only part of this program: some calls use the legacy stream.";
+    if (data.perThreadCalls)
+        return "Per-thread default streams are on: no call uses the legacy stream.";
+    return data.legacyCalls ? "Per-thread default streams are off: default-stream calls use the legacy stream."
+                            : "No call uses a default stream.";
+}
+
+function drawKinds() {
+    const parts = [["per-thread", data.perThreadCalls, "#2a7f62"], ["legacy", data.legacyCalls, "#c9862b"],
+                   ["explicit", data.explicitCalls, "#55649e"], ["no stream", data.streamlessCalls, "#98a1ad"]];
+    replaceBody("kinds", html("p", {}, verdict()), ...shares(parts, calls => counted(calls, "call")));
+}
+
+function drawGroups(grouping) {
+    replaceBody(grouping, table(["", "Allocations", "Frees", "Allocated", "Peak live"], data[grouping].map(
+        (group, i) => [key(COLOURS[i], groupName(grouping, group)), count(group.allocations), count(group.frees),
+                       size(group.allocated), size(group.peak)])));
+}
+
+function drawHeading() {
+    const peak = data.peak.sample.live;
+    const figure = (name, value, note, kind = "") =>
+        html("div", {class: "figure"}, name, html("b", {class: kind}, value), html("small", {}, note));
+    const extent = `${counted(data.rows, "row")} from ${counted(data.threadCount, "thread")}` +
+        (data.durationNs ? ` over ${duration(data.durationNs)}` : "");
+    document.title = `${data.name}: forebay report`;
+    byId("name").textContent = data.name;
+    byId("about").textContent = data.title ? `${data.title} · ${extent}` : extent;
+    byId("figures").append(
+        figure("Peak live", size(peak), `${count(peak)} bytes`),
+        figure("Peak mapped", size(data.peakMapped),
+               peak ? `${(data.peakMapped / peak).toFixed(2)} times peak live` : ""),
+        figure("Allocations", count(data.allocations), counted(data.foreignFrees, "foreign free")),
+        figure("Refusals", count(data.refusalCount), data.limit ? `limit ${size(data.limit)}` : "replayed with no limit",
+               data.refusalCount ? "bad" : ""),
+        figure("Live at the end", size(data.liveAtEnd), counted(data.blocksAtEnd, "block")));
+}
+
+function drawNotes() {
+    const notes = [
+        data.cutLine && `Line ${count(data.cutLine)} is cut off, and was left out.`,
+        data.unmatchedFrees && `Left out: ${counted(data.unmatchedFrees, "free")} of blocks from before the log began.`,
+        data.missingFrees && `Made up: ${counted(data.missingFrees, "free")} of pointers that were allocated twice.`,
+        `Live bytes are the sizes asked for, and count under the thread and stream that allocated them. Mapped ` +
+        `bytes and foreign frees come from a replay by forebay ${data.version} on the simulated device` +
+        (data.options ? `, with ${data.options}.` : ".")];
+    byId("notes").append(...notes.filter(Boolean).map(note => html("p", {}, note)));
+}
+
+// What depends on the buttons or on the window's width.
+function drawViews() {
+    choices("groupings", "grouping", {threads: "By thread", streams: "By stream"});
+    choices("axes", "axis", data.durationNs ? {ns: "Time", step: "Calls"} : {step: "Calls"});
+    choices("measures", "measure", {sizeCounts: "Allocations", sizeBytes: "Bytes"});
+    drawRefusals();
+    replaceBody("peak", ...(data.peak.sample.live ? describeMoment(data.peak) : ["Nothing was live."]));
+    drawTimeline();
+    drawSizes();
+}
+
+drawHeading();
+drawKinds();
+drawGroups("threads");
+drawGroups("streams");
+drawNotes();
+drawViews();
+window.addEventListener("resize", drawViews);
