@@ -1,0 +1,78 @@
+# The Python package's tests. They import it from <build>/python, where links to its sources lie beside links
+# to this build's libraries, as in an installed copy. A test whose library is missing reports as skipped.
+
+option(FOREBAY_PYTHON_REQUIRE_ALL "Fail Python tests that lack a package, and test pip against its index" OFF)
+set(FOREBAY_PYTHON_DEPS ${PROJECT_SOURCE_DIR}/.deps/python CACHE PATH "Packages for the Python tests")
+
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER)
+    message(STATUS "The Python package is left out: its PyTorch hook needs a C++ compiler")
+    return()
+endif()
+enable_language(CXX)
+forebay_test(torch_hook SOURCES torch_hook.cpp ${PROJECT_SOURCE_DIR}/python/native/torch.cpp GPU)
+
+find_package(Python 3.10 QUIET COMPONENTS Interpreter)
+if(FOREBAY_SANITIZE OR NOT Python_FOUND)
+    message(STATUS "The Python tests are left out: they need Python 3.10 and a build without sanitizers")
+    return()
+endif()
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/python/native native)
+add_dependencies(forebay_python forebay_torch forebay_test_support) # which brings the simulator
+set(package ${PROJECT_BINARY_DIR}/python/forebay)
+file(REMOVE_RECURSE ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/forebay/*.*)
+foreach(file ${files} ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/lib ${PROJECT_BINARY_DIR}/bin)
+    get_filename_component(name ${file} NAME)
+    file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
+endforeach()
+
+set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python:${FOREBAY_PYTHON_DEPS}
+    XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+execute_process(COMMAND ${CMAKE_COMMAND} -E env ${environment} ${Python_EXECUTABLE} -c "import pytest"
+                RESULT_VARIABLE lacks_pytest OUTPUT_QUIET ERROR_QUIET)
+if(lacks_pytest AND NOT FOREBAY_PYTHON_REQUIRE_ALL)
+    message(STATUS "The Python tests are left out: ${Python_EXECUTABLE} has no pytest")
+    return()
+endif()
+
+# python_test(name sim|cuda argument... [ENVIRONMENT variable=value...])
+function(python_test name driver)
+    cmake_parse_arguments(PARSE_ARGV 2 arg "" "" ENVIRONMENT)
+    set(test python_${name})
+    if(driver STREQUAL cuda)
+        set(test ${test}_gpu)
+    elseif(FOREBAY_PYTHON_REQUIRE_ALL)
+        list(APPEND arg_UNPARSED_ARGUMENTS --require-all)
+    endif()
+    add_test(NAME ${test} COMMAND ${Python_EXECUTABLE} -m pytest -q -rs --tb=short ${arg_UNPARSED_ARGUMENTS}
+             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600
+                         ENVIRONMENT "${environment};FOREBAY_DRIVER=${driver};${arg_ENVIRONMENT}")
+    if(driver STREQUAL cuda)
+        set_tests_properties(${test} PROPERTIES LABELS gpu)
+    endif()
+endfunction()
+
+set(package_tests test_pool.py test_buffer.py test_exports.py test_streams.py test_stats.py test_exit.py)
+python_test(package sim ${package_tests} test_abi.py test_install.py)
+python_test(rmm sim test_rmm.py)
+python_test(dask sim test_dask.py)
+python_test(docs sim test_docs.py)
+if(FOREBAY_PYTHON_REQUIRE_ALL)
+    python_test(packaging sim test_packaging.py)
+endif()
+
+# A library's allocator belongs to its process, so each library has one.
+python_test(package cuda ${package_tests})
+foreach(library cupy torch numba rmm cuda_core dask together)
+    python_test(${library} cuda gpu/test_${library}_hook.py)
+endforeach()
+python_test(cupy_ptds cuda gpu/test_cupy_hook.py ENVIRONMENT CUPY_CUDA_PER_THREAD_DEFAULT_STREAM=1)
+python_test(numba_ptds cuda gpu/test_numba_hook.py ENVIRONMENT NUMBA_CUDA_PER_THREAD_DEFAULT_STREAM=1)
+foreach(page python cupy pytorch numba cudf cuda-core dask)
+    python_test(docs_${page} cuda test_docs.py -k ${page}.md)
+endforeach()

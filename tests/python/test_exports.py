@@ -1,0 +1,109 @@
+"""The CUDA Array Interface and DLPack, with NumPy as a consumer and the simulator as the judge of order."""
+
+import pytest
+
+import forebay
+from support import MIB, on_new_thread
+
+WHOLE = 64 * MIB  # the pool's limit, so that the next buffer must have the same memory
+
+
+def reuse(sim, pool, stream):
+    buffer = pool.alloc(WHOLE, stream)
+    sim.write(stream, buffer.ptr, WHOLE)
+
+
+def test_the_array_interface_describes_the_bytes_and_never_names_stream_0(pool):
+    stream = forebay.Stream()
+    for given, exported in ((None, 1), (0, 1), (stream, stream.handle)):
+        buffer = pool.alloc(10, given)
+        assert buffer.__cuda_array_interface__ == {
+            "version": 3,
+            "shape": (10,),
+            "strides": None,
+            "typestr": "|u1",
+            "data": (buffer.ptr, False),
+            "stream": exported,
+        }
+    assert pool.alloc(0).__cuda_array_interface__["data"] == (0, False)
+
+
+@pytest.mark.sim
+@pytest.mark.parametrize("export_on", [lambda export: export(), on_new_thread])
+def test_a_ptds_is_exported_as_a_stream_behind_the_owners_work(sim, pool, export_on):
+    buffer = pool.alloc(100, forebay.PER_THREAD)
+    sim.write(forebay.PER_THREAD, buffer.ptr, 100)
+    stream = export_on(lambda: buffer.__cuda_array_interface__["stream"])
+    assert stream > forebay.PER_THREAD
+    sim.write(stream, buffer.ptr, 100)
+
+
+@pytest.mark.sim
+def test_a_free_waits_for_a_consumer_of_the_array_interface(sim, pool):
+    own, consumers = forebay.Stream(), forebay.Stream()
+    with pool.alloc(WHOLE, own) as buffer:
+        consumers.wait(buffer.__cuda_array_interface__["stream"])
+        sim.write(consumers, buffer.ptr, WHOLE)
+    reuse(sim, pool, own)
+
+
+def test_an_exported_buffer_is_freed_when_wide_fences_are_forbidden():
+    pool = forebay.Pool(fence="never")
+    with pool.alloc(8) as buffer:
+        assert buffer.__cuda_array_interface__["shape"] == (8,)
+    assert pool.stats().live_blocks == 0
+
+
+@pytest.mark.sim
+@pytest.mark.parametrize("own", [forebay.PER_THREAD, forebay.LEGACY, forebay.Stream])
+def test_dlpack_orders_the_consumer_after_the_owner_and_the_free_after_both(sim, pool, own):
+    own, consumers = own() if callable(own) else own, forebay.Stream()
+    with pool.alloc(WHOLE, own) as buffer:
+        sim.write(own, buffer.ptr, WHOLE)
+        capsule = buffer.__dlpack__(stream=consumers.handle)
+        sim.write(consumers, buffer.ptr, WHOLE)
+    del capsule
+    reuse(sim, pool, own)
+
+
+@pytest.mark.sim
+def test_dlpack_stream_minus_1_asks_for_no_order(sim, pool):
+    own, consumers = forebay.Stream(), forebay.Stream()
+    with pool.alloc(WHOLE, own) as buffer:
+        sim.write(own, buffer.ptr, WHOLE)
+        buffer.__dlpack__(stream=-1)
+        sim.write(consumers, buffer.ptr, WHOLE)
+    assert sim.take_reports() != ""
+    reuse(sim, pool, own)
+
+
+@pytest.mark.parametrize(("version", "name"), [(None, "dltensor"), ((1, 1), "dltensor_versioned")])
+def test_a_capsule_keeps_the_memory_until_it_goes(pool, version, name):
+    with pool.alloc(100) as buffer:
+        assert buffer.__dlpack_device__() == (2, 0)
+        capsules = [buffer.__dlpack__(max_version=version), buffer.__dlpack__(max_version=version)]
+    assert f'"{name}"' in repr(capsules[0])
+    capsules.pop()
+    assert pool.stats().live_blocks == 1
+    on_new_thread(capsules.clear)
+    assert pool.stats().live_blocks == 0
+
+
+def test_dlpack_cannot_change_device(pool):
+    with pytest.raises(BufferError, match="device"):
+        pool.alloc(1).__dlpack__(dl_device=(1, 0))
+
+
+@pytest.mark.parametrize("backing", ["pinned", "managed"])
+def test_numpy_reads_host_memory_through_dlpack(backing):
+    numpy = pytest.importorskip("numpy", "2.2")
+    pool = forebay.Pool(backing=backing)
+    buffer = pool.alloc(numpy.int64(5), forebay.Stream())
+    buffer.fill(3)
+    shared, copied = numpy.from_dlpack(buffer), numpy.from_dlpack(buffer, copy=True)
+    shared[0] = 9
+    assert buffer.copy_to_host(numpy.empty(5, "u1")).tolist() == [9, 3, 3, 3, 3]
+    del buffer
+    assert (shared.dtype, copied.tolist(), pool.stats().live_blocks) == (numpy.uint8, [3] * 5, 2)
+    del shared, copied
+    assert pool.stats().live_blocks == 0
