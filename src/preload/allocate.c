@@ -30,7 +30,7 @@ static bool open_pool(struct site *site, CUmemoryPool handle)
 {
     if (handle != FAST_POOL)
         return driver_pools_open(site, handle);
-    pools_open(site, FAST_POOL, &(struct pool_wishes){.keep_bytes = site->cache_limit_bytes});
+    pools_open(site, FAST_POOL, &(struct pool_wishes){.threshold_bytes = NO_THRESHOLD});
     return true;
 }
 
@@ -55,7 +55,8 @@ CUresult hook_cuMemAlloc_v2(CUdeviceptr *ptr, size_t bytes)
     struct site *site = site_to_serve(ptr, bytes);
     if (!site)
         return passed_on(CALL_DEVICE, real.cuMemAlloc_v2(ptr, bytes));
-    if (service_options.mode == MODE_FAST && !captures_open() &&
+    /* A pool cannot give a block back within a free that does not wait, so it gets none too large to keep. */
+    if (service_options.mode == MODE_FAST && bytes <= site->cache_limit_bytes && !captures_open() &&
         alloc_in_pool(site, FAST_POOL, bytes, NULL, ptr, &result))
         return result;
     WITH_TRIM(result, block_cache_alloc(&site->device_cache, bytes, ptr));
@@ -143,11 +144,10 @@ static CUresult alloc_ordered_from(CUdeviceptr *ptr, size_t bytes, CUmemoryPool 
 static CUresult free_ordered(CUdeviceptr ptr, CUstream stream)
 {
     CUresult result;
-    struct pool_block block;
     if (unlikely(!ptr))
         return real.cuMemFreeAsync(ptr, stream);
     if (unlikely(is_capturing(stream))) {
-        if (pools_find(ptr, &block))
+        if (pools_hold(ptr))
             return CUDA_ERROR_INVALID_VALUE; /* a capture may free only what a graph allocated */
     } else if (likely(pools_free(ptr, stream, &result))) {
         return result;

@@ -28,7 +28,6 @@ struct driver_pool {
     CUdevice device;
     uint64_t max_bytes;
     bool decompress;
-    bool has_threshold;
     uint64_t threshold_bytes;
     uint64_t peer_devices;
     /* A pool resets both of its peaks at once, and the program one at a time. */
@@ -38,13 +37,14 @@ struct driver_pool {
 
 /* Never held while a pool may wait for the GPU. */
 static pthread_mutex_t records_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic(struct driver_pool *) records; /* under records_lock, but for a look at whether it is empty */
+static struct driver_pool *records;
 
 static struct driver_pool *add_record(CUmemoryPool handle, CUdevice device)
 {
     struct driver_pool *record = host_alloc(sizeof *record);
     if (record) {
-        *record = (struct driver_pool){.next = records, .handle = handle, .device = device};
+        *record = (struct driver_pool){
+            .next = records, .handle = handle, .device = device, .threshold_bytes = NO_THRESHOLD};
         records = record;
     }
     return record;
@@ -68,23 +68,13 @@ static struct driver_pool *lock_record(CUmemoryPool handle)
     return NULL;
 }
 
-/* The program's threshold, which a cache_limit given by the user still bounds. */
-static uint64_t bytes_to_keep(const struct driver_pool *record, const struct site *site)
-{
-    if (!record->has_threshold)
-        return site->cache_limit_bytes;
-    uint64_t most =
-        service_options.cache_limit.unit == SIZE_UNSET ? site->total_bytes : site->cache_limit_bytes;
-    return min_u64(record->threshold_bytes, most);
-}
-
 bool driver_pools_open(struct site *site, CUmemoryPool handle)
 {
     const struct driver_pool *record = lock_record(handle);
     bool can_serve = record && record->device == site->context.device;
     if (can_serve)
         pools_open(site, handle,
-                   &(struct pool_wishes){record->max_bytes, bytes_to_keep(record, site), record->peer_devices,
+                   &(struct pool_wishes){record->max_bytes, record->threshold_bytes, record->peer_devices,
                                          record->decompress});
     pthread_mutex_unlock(&records_lock);
     return can_serve;
@@ -150,13 +140,10 @@ static bool is_default(const struct driver_pool *record)
 
 static void remove_record(struct driver_pool *record)
 {
-    struct driver_pool *before = records;
-    while (before && before->next != record)
-        before = before->next;
-    if (before)
-        before->next = record->next;
-    else
-        records = record->next;
+    struct driver_pool **link = &records;
+    while (*link && *link != record)
+        link = &(*link)->next;
+    *link = record->next;
     host_free(record, sizeof *record);
 }
 
@@ -173,8 +160,6 @@ CUresult hook_cuMemPoolDestroy(CUmemoryPool handle)
     return forget_current_pools(real.cuMemPoolDestroy(handle));
 }
 
-/* ---- Trimming ---- */
-
 static forebay_status trim(forebay_pool *pool, void *bytes)
 {
     forebay_pool_trim(pool, *(size_t *)bytes); /* the driver's trim promises no more than to try */
@@ -187,61 +172,6 @@ CUresult hook_cuMemPoolTrimTo(CUmemoryPool handle, size_t keep_bytes)
     if (!result)
         pools_visit(handle, trim, &keep_bytes);
     return result;
-}
-
-static forebay_status set_threshold(forebay_pool *pool, void *record)
-{
-    char option[48];
-    forebay_stats stats = {.size = sizeof stats};
-    forebay_pool_stats(pool, &stats);
-    struct site *site = sites_first();
-    while (site->context.device != stats.device)
-        site = site->next;
-    snprintf(option, sizeof option, "release_threshold=%" PRIu64, bytes_to_keep(record, site));
-    return forebay_pool_configure(pool, option);
-}
-
-/* The program's threshold counts live bytes too, as the driver's does, and cache_limit only free ones. */
-static forebay_status trim_to_threshold(forebay_pool *pool, void *most_bytes)
-{
-    forebay_stats stats = {.size = sizeof stats};
-    forebay_pool_stats(pool, &stats);
-    if (stats.mapped_bytes > *(uint64_t *)most_bytes && stats.cached_bytes >= stats.page_bytes)
-        forebay_pool_trim(pool, *(uint64_t *)most_bytes);
-    return FOREBAY_OK;
-}
-
-/* The driver applies release thresholds when the program synchronises. */
-static CUresult after_synchronize(CUresult result)
-{
-    const struct site *site = result || !records || process_is_over() ? NULL : site_current();
-    for (size_t done = 0; site; done++) {
-        pthread_mutex_lock(&records_lock);
-        const struct driver_pool *record = records;
-        for (size_t i = 0; record && i < done; i++)
-            record = record->next;
-        struct driver_pool copy = record ? *record : (struct driver_pool){0};
-        pthread_mutex_unlock(&records_lock);
-        if (!record)
-            break;
-        if (copy.has_threshold && copy.threshold_bytes < site->total_bytes &&
-            copy.device == site->context.device)
-            pools_visit(copy.handle, trim_to_threshold, &copy.threshold_bytes);
-    }
-    return result;
-}
-
-CUresult hook_cuCtxSynchronize(void)
-{
-    return after_synchronize(real.cuCtxSynchronize());
-}
-
-CUresult hook_cuCtxSynchronize_v2(CUcontext context)
-{
-    CUcontext current = NULL;
-    CUresult result = real.cuCtxSynchronize_v2(context);
-    bool is_current = !context || (!real.cuCtxGetCurrent(&current) && current == context);
-    return is_current ? after_synchronize(result) : result;
 }
 
 /* ---- Attributes and access ---- */
@@ -289,9 +219,8 @@ CUresult hook_cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute att
         return result;
     struct driver_pool *record = lock_record(handle);
     if (record && attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) {
-        record->has_threshold = true;
-        record->threshold_bytes = *(cuuint64_t *)value;
-        pools_visit(handle, set_threshold, record);
+        record->threshold_bytes = min_u64(*(cuuint64_t *)value, NO_THRESHOLD - 1);
+        pools_set_threshold(handle, record->threshold_bytes);
     }
     if (record &&
         (attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH || attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH))

@@ -73,9 +73,15 @@
     HOOK(X, cuMemPoolGetAttribute, "cuMemPoolGetAttribute", 11020,                                          \
          (CUmemoryPool handle, CUmemPool_attribute attribute, void *value), (handle, attribute, value))     \
     HOOK(X, cuMemPoolSetAccess, "cuMemPoolSetAccess", 11020,                                                \
-         (CUmemoryPool handle, const CUmemAccessDesc *grants, size_t count), (handle, grants, count))       \
+         (CUmemoryPool handle, const CUmemAccessDesc *grants, size_t count), (handle, grants, count))
+
+#define SYNCHRONIZE_HOOKS(X)                                                                                \
     HOOK(X, cuCtxSynchronize, "cuCtxSynchronize", 2000, (void), ())                                         \
-    HOOK(X, cuCtxSynchronize_v2, "cuCtxSynchronize", 13000, (CUcontext context), (context))
+    HOOK(X, cuCtxSynchronize_v2, "cuCtxSynchronize", 13000, (CUcontext context), (context))                 \
+    HOOK(X, cuStreamSynchronize, "cuStreamSynchronize", 2000, (CUstream stream), (stream))                  \
+    X(cuStreamSynchronize_ptsz, "cuStreamSynchronize", 7000, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, \
+      (CUstream stream), (stream))                                                                          \
+    HOOK(X, cuEventSynchronize, "cuEventSynchronize", 2000, (CUevent event), (event))
 
 #define QUERY_HOOKS(X)                                                                                      \
     HOOK(X, cuMemGetInfo_v2, "cuMemGetInfo", 3020, (size_t *free_bytes, size_t *total_bytes),               \
@@ -115,7 +121,7 @@
 
 #define SERVING_HOOKS(X) \
     MEMORY_HOOKS(X) RETRIED_HOOKS(X) ORDERED_HOOKS(X) DRIVER_POOL_HOOKS(X) QUERY_HOOKS(X) CAPTURE_HOOKS(X) \
-    CONTEXT_HOOKS(X)
+    SYNCHRONIZE_HOOKS(X) CONTEXT_HOOKS(X)
 
 /* These hand out the others, so they run before the driver is initialised too. */
 #define LOOKUP_HOOKS(X)                                                                                     \

@@ -12,10 +12,13 @@
 /* Below, a handle is a driver pool's, or else this. */
 #define FAST_POOL ((CUmemoryPool)NULL)
 
+/* A threshold of a program's own that is this large is cut down by one. */
+#define NO_THRESHOLD UINT64_MAX
+
 struct pool_wishes {
-    uint64_t limit_bytes;  /* 0 for none */
-    uint64_t keep_bytes;   /* of free memory */
-    uint64_t peer_devices; /* of a driver pool; FAST_POOL takes its site's */
+    uint64_t limit_bytes;     /* 0 for none */
+    uint64_t threshold_bytes; /* the program's release threshold, or NO_THRESHOLD */
+    uint64_t peer_devices;    /* of a driver pool; FAST_POOL takes its site's */
     bool decompress;
 };
 
@@ -36,6 +39,8 @@ struct pool_block {
     struct site *site;
 };
 
+/* Whether ptr lies among the addresses of some pool, live or not. The driver must never free it. */
+bool pools_hold(CUdeviceptr ptr);
 /* The live block that holds ptr. */
 bool pools_find(CUdeviceptr ptr, struct pool_block *block);
 
@@ -43,9 +48,13 @@ bool pools_find(CUdeviceptr ptr, struct pool_block *block);
 forebay_status pools_visit(CUmemoryPool handle, forebay_status (*visit)(forebay_pool *pool, void *argument),
                            void *argument);
 
+void pools_set_threshold(CUmemoryPool handle, uint64_t threshold_bytes);
+
 /* These end allocation. Live blocks stay valid, as the driver's do, and a pool goes with the last of them. */
 void pools_close(CUmemoryPool handle);
 void pools_close_site(const struct site *site);
+/* After that, once the context has ended: no pool may show its handle to the driver again. */
+void pools_lose_site(const struct site *site);
 
 /* Opens the site's FAST_POOL to a device. */
 CUresult pools_admit_peer(const struct site *site, CUdevice device);

@@ -27,7 +27,7 @@ CUresult hook_cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *bytes, CUdevic
     if (found == FOUND_FREED)
         return CUDA_ERROR_NOT_FOUND;
     if (found == FOUND_NOTHING && !pools_find(ptr, &block))
-        return result;
+        return pools_hold(ptr) ? CUDA_ERROR_NOT_FOUND : result;
     if (start)
         *start = block.start;
     if (bytes)

@@ -40,6 +40,12 @@ static void close_site(struct site *site)
     pools_close_site(site);
 }
 
+static void forget_context(const struct site *site)
+{
+    captures_forget(site->context.id);
+    pools_lose_site(site);
+}
+
 static bool is_primary(const struct context *context)
 {
     unsigned flags = 0;
@@ -87,7 +93,7 @@ static NOINLINE struct site *open_site(unsigned long long context_id)
     for (struct site *old = site ? site->next : NULL; old; old = old->next) {
         if (old->context.handle == site->context.handle && old->context.id != context_id) {
             close_site(old);
-            captures_forget(old->context.id);
+            forget_context(old);
         }
     }
     return site;
@@ -152,7 +158,7 @@ static void before_end(struct site *site)
 static CUresult after_end(CUresult result, const struct site *site)
 {
     if (!result && site)
-        captures_forget(site->context.id);
+        forget_context(site);
     return result;
 }
 

@@ -1,0 +1,65 @@
+if(NOT TARGET forebay_preload)
+    return()
+endif()
+
+forebay_test(preload SOURCES hooked.c cache.c fast.c ordered.c lifetimes.c GPU)
+add_dependencies(test_preload forebay_preload)
+set_property(TEST preload preload_gpu APPEND PROPERTY ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:forebay_preload>)
+
+# The rest load the library into shells and interpreters, which have no sanitizer's runtime.
+if(FOREBAY_SANITIZE)
+    return()
+endif()
+find_package(Python3 COMPONENTS Interpreter)
+if(NOT Python3_FOUND)
+    message(STATUS "Leaving out the tests of whole preloaded programs: they need Python 3")
+    return()
+endif()
+
+add_executable(preload_client client.c)
+add_executable(preload_linked_client client.c)
+add_library(preload_plugin MODULE client.c)
+target_compile_definitions(preload_linked_client PRIVATE LINKED)
+target_compile_definitions(preload_plugin PRIVATE LINKED PLUGIN)
+target_link_libraries(preload_client PRIVATE forebay_internal)
+target_link_libraries(preload_linked_client PRIVATE forebay_internal forebay_sim)
+target_link_libraries(preload_plugin PRIVATE forebay_internal forebay_sim)
+
+add_executable(preload_forebay_user forebay_user.c)
+target_link_libraries(preload_forebay_user PRIVATE forebay)
+
+add_library(preload_bystander_library SHARED bystander.c)
+set_target_properties(preload_bystander_library PROPERTIES OUTPUT_NAME preload_bystander DEFINE_SYMBOL LIBRARY)
+target_link_libraries(preload_bystander_library PRIVATE forebay_internal)
+include(CheckCSourceCompiles)
+set(CMAKE_REQUIRED_FLAGS -fsanitize=address)
+check_c_source_compiles("int main(void) { return 0; }" FOREBAY_HAS_ASAN)
+set(bystanders preload_bystander)
+if(FOREBAY_HAS_ASAN)
+    list(APPEND bystanders preload_bystander_asan)
+endif()
+foreach(program ${bystanders})
+    add_executable(${program} bystander.c)
+    set_target_properties(${program} PROPERTIES ENABLE_EXPORTS ON)
+    target_link_libraries(${program} PRIVATE forebay_internal preload_bystander_library)
+endforeach()
+if(FOREBAY_HAS_ASAN)
+    target_compile_options(preload_bystander_asan PRIVATE -fsanitize=address)
+    # At a fixed address: under a newer kernel's randomisation an older ASan may find its own place taken.
+    target_link_options(preload_bystander_asan PRIVATE -fsanitize=address -no-pie)
+endif()
+
+add_custom_target(preload_programs)
+add_dependencies(preload_programs forebay_cli preload_client preload_linked_client preload_plugin
+                 preload_forebay_user ${bystanders})
+add_test(NAME preload_run COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_run.py ${PROJECT_BINARY_DIR})
+set_tests_properties(preload_run PROPERTIES TIMEOUT 300)
+
+# Real programs, bare against preloaded. compare.py builds them, and only where there is a GPU.
+foreach(case static_runtime shared_runtime per_thread_runtime fast_runtime driver_program cublas cufft nccl
+        cupy cupy_fast cupy_async numba jax jax_async torch torch_fast torch_graph torch_async torch_share mpi)
+    add_test(NAME preload_${case}_gpu
+             COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu/compare.py ${PROJECT_BINARY_DIR} ${case})
+    set_tests_properties(preload_${case}_gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600)
+endforeach()
+set_tests_properties(preload_mpi_gpu PROPERTIES RUN_SERIAL ON)

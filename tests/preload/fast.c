@@ -1,0 +1,70 @@
+/* mode=fast: cuMemAlloc from the pool, with a free that does not wait. */
+#include "hooked.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+PRELOADED(a_fast_free_does_not_wait_and_reuse_is_still_ordered)
+{
+    start("mode=fast");
+    CUstream writer = test_stream();
+    CUstream next = test_stream();
+    CUdeviceptr block = device_alloc(MIB);
+    struct test_gate *gate = test_gate_close(writer);
+    test_fill_late(writer, (void *)block, MIB, 1);
+    device_free(block);
+    test_gate_open(gate);
+    bool reused = false;
+    for (uint32_t round = 0; round < 2000 && !reused; round++) {
+        CUdeviceptr again = device_alloc(MIB);
+        reused = again == block;
+        test_fill(next, (void *)again, 4096, 2);
+        test_spin(next, reused ? 100000000 : 0);
+        test_expect(next, (void *)again, 4096, 2);
+        device_free(again);
+    }
+    CHECK(reused);
+}
+
+SIM_PRELOADED(fast_blocks_are_carved_from_pages)
+{
+    start("mode=fast");
+    uint64_t before = device_bytes();
+    for (int i = 0; i < 1000; i++)
+        device_alloc(1000);
+    CHECK_EQ(forebay_sim_calls("cuMemAlloc"), 0);
+    CHECK_LE(device_bytes() - before, 32 * MIB);
+}
+
+TEST_EACH(a_fast_block_refuses_export_and_names_the_option, TEST_BARE, 2)
+{
+    CUipcMemHandle handle;
+    char said[512] = "";
+    start(test_variant ? "mode=fast,backing=plain" : "mode=fast");
+    CUdeviceptr block = device_alloc(4096);
+    int kept = dup(STDERR_FILENO);
+    FILE *caught = tmpfile();
+    dup2(fileno(caught), STDERR_FILENO);
+    CUresult result = driver.cuIpcGetMemHandle(&handle, block);
+    dup2(kept, STDERR_FILENO);
+    CHECK_RESULT(result, CUDA_ERROR_NOT_SUPPORTED);
+    CHECK_GT(pread(fileno(caught), said, sizeof said - 1, 0), 0);
+    CHECK_CONTAINS(said, "mode=fast");
+}
+
+/* Device 1 writes into device 0's block, which was made before or after access was given. */
+TEST_EACH(a_peer_reaches_a_block_and_its_free_covers_the_peer, TEST_BARE, 4)
+{
+    CUcontext owner = start(test_variant % 2 ? "mode=fast" : "");
+    CUdeviceptr block = test_variant / 2 ? device_alloc(MIB) : 0;
+    CUcontext peer = test_use_device(1);
+    CHECK_CUDA(driver.cuCtxEnablePeerAccess(owner, 0));
+    CUstream stream = test_stream();
+    CHECK_CUDA(driver.cuCtxSetCurrent(owner));
+    block = block ? block : device_alloc(MIB);
+    CHECK_CUDA(driver.cuCtxSetCurrent(peer));
+    test_fill_late(stream, (void *)block, MIB, 1);
+    CHECK_CUDA(driver.cuCtxSetCurrent(owner));
+    device_free(block);
+    CHECK_CUDA(driver.cuStreamQuery(stream));
+}
