@@ -10,10 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#pragma weak command_run
-#pragma weak command_replay
-#pragma weak command_report
-
 static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
