@@ -1,0 +1,1 @@
+forebay_test(heap SOURCES heap.c indexes.c)
