@@ -186,6 +186,31 @@ GRAPH_TEST(a_block_passed_from_one_graph_to_another_waits_for_both)
     }
 }
 
+/* As a destructor does. The pool can know of the capture only from an earlier call within it. */
+static void check_origin_free_joins_the_capture(forebay_pool *pool, char *block, CUstream stream)
+{
+    capture_begin(stream);
+    CHECK_OK(try_alloc(pool, PAGE, stream));
+    write_and_read(stream, block, PAGE);
+    FREE(pool, block, FOREBAY_STREAM_ORIGIN);
+    check_graph_holds(pool, capture_end(stream), 2);
+}
+
+GRAPH_TEST(a_block_freed_on_its_origin_while_that_captures_stays_with_the_graph)
+{
+    forebay_pool *pool = pool_limited(LIMIT, "");
+    check_origin_free_joins_the_capture(pool, ALLOC(pool, PAGE, stream), stream);
+
+    pool = pool_limited(LIMIT, "");
+    capture_begin(stream);
+    char *from_an_older_graph = ALLOC(pool, PAGE, stream);
+    graph_destroy(capture_end(stream));
+    check_origin_free_joins_the_capture(pool, from_an_older_graph, stream);
+
+    CHECK_OK(forebay_pool_create("backing=pinned,limit=8MiB", &pool));
+    check_origin_free_joins_the_capture(pool, ALLOC(pool, PAGE, stream), stream);
+}
+
 GRAPH_TEST(a_destroyed_pool_leaves_a_graph_its_memory)
 {
     forebay_pool *pool = pool_new("");

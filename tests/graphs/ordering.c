@@ -1,5 +1,6 @@
 /* A graph may be launched on any stream at any time, so only order inside the graph counts for it. */
 #include "capture.h"
+#include "driver/kernels.h"
 
 /* Launches the graph, which ends by writing seed to block, on a stream that has no order with any other. */
 static void launch_and_check(CUgraphExec graph, const char *block, size_t bytes, uint32_t seed)
@@ -120,6 +121,25 @@ GRAPH_TEST(each_branch_of_a_capture_reuses_its_own_block)
     launch(graph, stream);
     graph_destroy(graph);
     check_comes_back(pool, 2 * PAGE);
+    pool_end(pool);
+}
+
+/* The host writes a staging block at once, and the graph reads it only when it is launched. */
+GRAPH_TEST(pinned_blocks_staged_one_after_another_in_a_capture_keep_their_own_data)
+{
+    forebay_pool *pool = NULL;
+    CHECK_OK(forebay_pool_create("backing=pinned", &pool));
+    capture_begin(stream);
+    for (uint32_t seed = 0; seed < 3; seed++) {
+        uint32_t *word = (uint32_t *)ALLOC(pool, sizeof *word, stream);
+        *word = kernels_word(seed, 0);
+        test_expect(stream, word, sizeof *word, seed);
+        FREE(pool, word, stream);
+    }
+    CUgraphExec graph = capture_end(stream);
+    launch(graph, stream);
+    check_clean();
+    graph_destroy(graph);
     pool_end(pool);
 }
 

@@ -89,7 +89,7 @@ static forebay_oom_answer use_the_pool(forebay_pool *pool, size_t bytes, unsigne
     CHECK_STATUS(try_alloc(pool, bytes, PER_THREAD), FOREBAY_E_OUT_OF_MEMORY);
     FREE(pool, spill->blocks[--spill->count], PER_THREAD);
     CHECK_OK(try_alloc(pool, KIB, LEGACY));
-    CHECK_EQ(stats_of(pool).live_blocks, spill->count);
+    CHECK_EQ(stats_of(pool).live_bytes, LIMIT - PAGE);
     test_on_thread(take_every_lock, pool);
     CHECK_OK(forebay_pool_set_oom_handler(pool, use_the_pool, user));
     return FOREBAY_OOM_RETRY;

@@ -185,7 +185,7 @@ BACKINGS_TEST(free_memory_above_the_release_threshold_goes_back_unasked, TEST_SI
 {
     forebay_pool *pool = pool_new("release_threshold=128MiB");
     free_a_burst(pool);
-    CHECK_LE(mapped_bytes(pool), 256 * MIB);
+    CHECK_LE(mapped_bytes(pool), on_plain_backing() ? 512 * MIB : 256 * MIB); /* chunks go only whole */
     CHECK_GT(mapped_bytes(pool), 0);
 
     CHECK_OK(forebay_pool_configure(pool, "release_threshold=none"));

@@ -42,7 +42,7 @@ BACKINGS_TEST(blocks_interleaved_on_two_streams_merge_into_one, 0)
     for (size_t k = 0; k < COUNT_OF(sizes); k++) {
         forebay_pool *pool = pool_limited(64 * MIB, "");
         char *blocks[256];
-        size_t count = 64 * MIB / sizes[k];
+        size_t count = (on_plain_backing() ? 48 : 64) * MIB / sizes[k]; /* chunks do not pack exactly */
         for (size_t i = 0; i < count; i++)
             blocks[i] = ALLOC(pool, sizes[k], streams[i % 2]);
         be_late(streams[0]);

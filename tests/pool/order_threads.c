@@ -173,6 +173,27 @@ ORDER_TEST(a_thread_local_destructor_after_the_pools_hook_is_ordered)
     check_next_owner(new_thread());
 }
 
+static void write_and_free_elsewhere(void *load)
+{
+    write_late(&(struct actor){.stream = PER_THREAD}, load);
+    give_back(new_stream(), load);
+}
+
+static void arm_destructor_that_frees_elsewhere(void *load)
+{
+    CHECK(process_at_thread_exit(write_and_free_elsewhere, load));
+}
+
+ORDER_TEST(a_late_destructor_that_frees_on_another_stream_waits_for_its_own_kernel)
+{
+    struct actor *owner = new_thread();
+    struct load load;
+    act(owner, arm_destructor_that_frees_elsewhere, &load);
+    load = take(owner);
+    end_actor(owner);
+    check_next_owner(new_thread());
+}
+
 static pthread_key_t key;
 
 static void arm_key_destructor(void *load)

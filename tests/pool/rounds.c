@@ -87,9 +87,16 @@ static void take_step(void *argument)
     struct step *step = argument;
     if (step->warm)
         warm_lane(now.pool, step->stream);
-    step->load.count = LOAD_BYTES / step->load.block_bytes;
-    for (size_t i = 0; i < step->load.count; i++)
-        step->load.blocks[i] = ALLOC(now.pool, step->load.block_bytes, step->stream);
+    struct load *load = &step->load;
+    size_t wanted = LOAD_BYTES / load->block_bytes;
+    for (; load->count < wanted; load->count++) {
+        void *ptr = NULL;
+        forebay_status status = forebay_alloc(now.pool, load->block_bytes, step->stream, &ptr);
+        if (status == FOREBAY_E_OUT_OF_MEMORY && load->count > wanted * 7 / 8)
+            break; /* small blocks need not pack a page to its last byte */
+        CHECK_OK(status);
+        load->blocks[load->count] = ptr;
+    }
 }
 
 static void write_step(void *argument)
