@@ -14,6 +14,9 @@ def main(source: Path, target: Path, names: list[str]) -> None:
     chosen = []
     for name in sorted(names, key=lambda name: name.endswith(".c")):
         if command := commands.get(Path(name).resolve()):
+            if "-std=" not in command["command"]:  # CMake omits gcc's default, which is not clang's
+                command["command"] += " -std=gnu++17" if name.endswith(".cpp") else " -std=gnu11"
+            command["command"] += " -UNDEBUG"  # read the assertions too
             chosen.append(command)
             print(name)
         else:

@@ -20,12 +20,11 @@ static const char changeable_note[] = "Can be changed on a running pool.";
 static void print_wrapped(const char *text)
 {
     while (*text) {
-        int length = (int)strlen(text);
-        if (length > LINE_COLUMNS - HELP_INDENT)
-            for (length = LINE_COLUMNS - HELP_INDENT; length > 1 && text[length] != ' '; length--) {
-            }
-        printf("%*s%.*s\n", HELP_INDENT, "", length, text);
-        text += length + (text[length] == ' ');
+        const size_t room = LINE_COLUMNS - HELP_INDENT;
+        const char *space = strlen(text) > room ? memrchr(text, ' ', room + 1) : NULL;
+        size_t length = space ? (size_t)(space - text) : strlen(text);
+        printf("%*s%.*s\n", HELP_INDENT, "", (int)length, text);
+        text += length + (space != NULL);
     }
 }
 

@@ -161,6 +161,7 @@ static forebay_status start(struct driver *table)
     forebay_status status = resolve_calls(table, resolver);
     if (status)
         return status;
+    assert(table->cuInit);
     int devices = 0;
     CUresult result = table->cuInit(0);
     if (!result)
