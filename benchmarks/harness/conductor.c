@@ -12,6 +12,9 @@
 /* An entrant that has hung this often sits the rest out. */
 enum { MAX_TIMEOUTS = 2 };
 
+/* A new worker is quicker than waiting longer than this for a peer to free its blocks. */
+static const double peer_close_seconds = 1.5;
+
 struct turn {
     struct row *row;
     enum entrant_id id;
@@ -51,8 +54,11 @@ static void close_pool(enum entrant_id id)
 {
     if (states[id].open) {
         worker_send(id, (struct request){.kind = CLOSE});
-        struct reply reply = worker_receive(id);
-        judge(id, current_row, &reply);
+        bool is_peer = entrants[id].role == ROLE_PEER;
+        struct reply reply = worker_receive(id, is_peer ? peer_close_seconds : plan.timeout_seconds);
+        if (!is_peer || reply.status != TIMED_OUT) {
+            judge(id, current_row, &reply);
+        }
         states[id].open = false;
     }
 }
@@ -86,7 +92,7 @@ static void take_turn(struct shim_case *self, void *user)
     }
 
     worker_send(turn->id, (struct request){MEASURE, turn->row, turn->repeat});
-    struct reply reply = worker_receive(turn->id);
+    struct reply reply = worker_receive(turn->id, plan.timeout_seconds);
     outcome->verdict = judge(turn->id, turn->row, &reply);
     if (outcome->verdict) {
         shim_skip(self, reply.cause);
@@ -176,7 +182,7 @@ static bool start_workers(struct hardware *hardware)
     }
     for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
         if (worker_runs(id)) {
-            struct reply reply = worker_receive(id);
+            struct reply reply = worker_receive(id, plan.timeout_seconds);
             judge(id, NULL, &reply);
         }
     }
@@ -184,7 +190,7 @@ static bool start_workers(struct hardware *hardware)
     for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
         if (worker_runs(id)) {
             worker_send(id, (struct request){.kind = DESCRIBE});
-            struct reply reply = worker_receive(id);
+            struct reply reply = worker_receive(id, plan.timeout_seconds);
             *hardware = reply.hardware;
             return !judge(id, NULL, &reply);
         }

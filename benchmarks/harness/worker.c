@@ -68,10 +68,10 @@ void worker_send(enum entrant_id id, struct request request)
     send(workers[id].socket, &request, sizeof request, MSG_NOSIGNAL);
 }
 
-struct reply worker_receive(enum entrant_id id)
+struct reply worker_receive(enum entrant_id id, double limit_seconds)
 {
     struct worker *worker = &workers[id];
-    double seconds = plan.timeout_seconds + (worker->has_answered ? 0 : start_seconds);
+    double seconds = limit_seconds + (worker->has_answered ? 0 : start_seconds);
     struct reply reply = {0};
     if (!readable_within(worker, seconds)) {
         worker_end(worker);

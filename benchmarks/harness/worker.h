@@ -29,7 +29,7 @@ bool worker_runs(enum entrant_id id);
 /* Starts the worker unless it runs. */
 void worker_send(enum entrant_id id, struct request request);
 /* After any status but DONE the worker is gone, and its memory is free. */
-struct reply worker_receive(enum entrant_id id);
+struct reply worker_receive(enum entrant_id id, double limit_seconds);
 void workers_stop(void);
 
 /* The worker's side. */

@@ -59,7 +59,8 @@ static void table_of_footprints(enum suite_id suite)
 {
     table_begin("Peak mapped bytes over the peak of simultaneously live bytes.",
                 "workload | streams | live, MiB | mapped, MiB | ratio | under | target");
-    foreach (row, suite) {
+    foreach(row, suite)
+    {
         for (enum entrant_id id = FOREBAY; id <= FOREBAY_EXPLICIT; id++) {
             const struct result *result = last_result(row, id);
             if (!result) {
@@ -118,7 +119,8 @@ static void table_of_counters(enum suite_id suite)
     table_begin("forebay's slowest and fastest repeat, in million pairs a second, and its counters per pair.",
                 "row | entrant | slowest | fastest | misses | records | waits | host waits | pages moved | "
                 "legacy fences | context fences");
-    foreach (row, suite) {
+    foreach(row, suite)
+    {
         for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
             if (entrants[id].role == ROLE_FOREBAY && last_result(row, id)) {
                 line_of_counters(row, id);
@@ -133,7 +135,8 @@ static void report_speed(enum suite_id suite)
     table_begin("forebay's ratios.",
                 "workload | best peer | of the best peer | lead | of the floor | at least | "
                 "target | explicit streams, of PTDS | at least 95%");
-    foreach (row, suite) {
+    foreach(row, suite)
+    {
         double rate = median(row, FOREBAY, rate_of);
         double share = rate / median(row, FLOOR, rate_of);
         double on_explicit = median(row, FOREBAY_EXPLICIT, rate_of) / rate;
@@ -146,7 +149,8 @@ static void report_speed(enum suite_id suite)
         cell_verdict(ON_TIME, on_explicit, on_explicit >= explicit_share);
         line_end();
     }
-    foreach (row, suite) {
+    foreach(row, suite)
+    {
         if (last_result(row, FOREBAY_UNCHECKED)) {
             table_begin("With `checks=off`.", "workload | best peer | of the best peer | at least 15x");
             line_begin(row->title);
@@ -161,7 +165,8 @@ static void report_race(enum suite_id suite)
 {
     table_of_entrants(suite, rates_caption, rate_of, "");
     table_begin("forebay's ratios.", "workload | best peer | of the best peer | lead");
-    foreach (row, suite) {
+    foreach(row, suite)
+    {
         line_begin(row->title);
         cells_of_lead(row, FOREBAY, 1);
         line_end();
@@ -190,7 +195,8 @@ static void line_of_fill(const struct row *row, enum entrant_id id)
 
 static void report_fill(enum suite_id suite)
 {
-    foreach (row, suite) {
+    foreach(row, suite)
+    {
         table_begin(row->title,
                     "allocator | full at first refusal | time for 5 seeds | at least 97% | under 4 s");
         for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
@@ -205,7 +211,8 @@ static void report_fit(enum suite_id suite)
 {
     table_begin("Each log under a limit of 1.03 times its peak plus 32 MiB, and played five times with none.",
                 "log | limit, MiB | runs under it | pages moved in runs 3 to 5 | none");
-    foreach (row, suite) {
+    foreach(row, suite)
+    {
         const struct result *result = last_result(row, FOREBAY);
         double moved = result ? (double)(result->after.pages_moved - result->before.pages_moved) : NAN;
         line_begin(row->title);
@@ -222,7 +229,8 @@ static void report_overlap(enum suite_id suite)
 {
     table_of_entrants(suite, "Kernels running at once, of 4.", figure_as_is, "");
     table_begin("forebay's kernels.", "workload | at once | at least 3");
-    foreach (row, suite) {
+    foreach(row, suite)
+    {
         double at_once = median(row, FOREBAY, figure_as_is);
         line_begin(row->title);
         cell_number(at_once, "");
@@ -256,7 +264,8 @@ static void report_scale(enum suite_id suite)
         "workload | host bytes a block | under 128 | growth, ns | one cache miss, ns | growth, misses | "
         "at most 4");
     double last_ns = NAN;
-    foreach (row, suite) {
+    foreach(row, suite)
+    {
         const struct result *result = last_result(row, FOREBAY);
         double host_bytes = result ? (double)result->after.host_bytes / row->live_blocks : NAN;
         double growth_ns = median(row, FOREBAY, call_ns_of) - last_ns;
@@ -277,7 +286,8 @@ static void report_tracing(enum suite_id suite)
 {
     table_begin("Nanoseconds of a thread's time for each call.",
                 "workload | without `trace=` | with it | cost | under 200");
-    foreach (row, suite) {
+    foreach(row, suite)
+    {
         double running = fmin(row->threads, (double)sysconf(_SC_NPROCESSORS_ONLN));
         double plain_ns = running * median(row, FOREBAY, call_ns_of);
         double traced_ns = running * median(row, FOREBAY_TRACED, call_ns_of);
@@ -330,7 +340,8 @@ static void line_of_latency(const struct row *row, enum entrant_id id)
 
 static void report_latency(enum suite_id suite)
 {
-    foreach (row, suite) {
+    foreach(row, suite)
+    {
         char caption[320];
         (void)snprintf(caption, sizeof caption, "Nanoseconds a call: %s.", row->title);
         table_begin(caption,

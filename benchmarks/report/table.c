@@ -103,7 +103,8 @@ static bool any_partial(const struct outcome *outcome)
 void table_of_entrants(enum suite_id suite, const char *caption, figure_of *figure, const char *unit)
 {
     unsigned present = 0;
-    foreach (row, suite) {
+    foreach(row, suite)
+    {
         present |= row->entrants;
     }
     char titles[512] = "workload";
@@ -115,7 +116,8 @@ void table_of_entrants(enum suite_id suite, const char *caption, figure_of *figu
     }
     table_begin(caption, titles);
     bool marked = false;
-    foreach (row, suite) {
+    foreach(row, suite)
+    {
         line_begin(row->title);
         for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
             const struct outcome *outcome = &row->outcomes[id];

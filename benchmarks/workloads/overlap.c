@@ -2,6 +2,8 @@
  * free. A pool that hands one stream's block to the next makes the kernels run one after another. */
 #include "workloads/workload.h"
 
+#include <math.h>
+
 enum { ROUNDS = 2, BLOCK_BYTES = 8, KERNEL_NS = 2000000 };
 
 static CUstream streams[OVERLAP_STREAMS];
@@ -50,7 +52,8 @@ static void overlap_measure(unsigned repeat, struct result *result)
     result->seconds = seconds_since(start_ns);
     stage_stats(&result->after);
     result->pairs = ROUNDS * OVERLAP_STREAMS;
-    result->figure = result->pairs * KERNEL_NS * 1e-9 / result->seconds;
+    /* A simulated kernel takes no time. */
+    result->figure = driver.simulated ? NAN : result->pairs * KERNEL_NS * 1e-9 / result->seconds;
 }
 
 static void overlap_close(void)
