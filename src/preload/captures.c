@@ -41,6 +41,7 @@ void captures_admit(void)
 
 static void before_begin(void)
 {
+    site_current(); /* so that the context's end is noticed; opening a site is not for a capturing thread */
     atomic_fetch_add(&captures_open_count, 1);
     forebay_wide_fences_hold();
     while (atomic_load(&waits_under_way))
@@ -63,8 +64,8 @@ static CUresult after_begin(CUresult result, CUstream stream)
     struct capture *capture = host_alloc(sizeof *capture);
     if (!capture)
         return result;
-    const struct site *site = site_current(); /* so that the context's end is noticed */
-    *capture = (struct capture){NULL, stream, pthread_self(), site ? site->context.id : 0};
+    *capture = (struct capture){.stream = stream, .thread = pthread_self()};
+    driver.cuCtxGetId(NULL, &capture->context_id);
     pthread_mutex_lock(&captures_lock);
     capture->next = captures;
     captures = capture;

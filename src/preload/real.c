@@ -34,6 +34,7 @@ static bool read_library(void *library, struct binding *binding)
 #define FIND(symbol) find_call(library, #symbol, calls, offsetof(struct real, symbol))
     FIND(cuCtxGetCurrent);
     FIND(cuDevicePrimaryCtxRetain);
+    FIND(cuStreamGetGreenCtx);
     FIND(cuDeviceGetMemPool);
     FIND(cuDeviceGetDefaultMemPool);
 #undef FIND

@@ -13,6 +13,7 @@ struct real {
     ALL_HOOKS(REAL_MEMBER)
     PFN_cuCtxGetCurrent_v4000 cuCtxGetCurrent;
     PFN_cuDevicePrimaryCtxRetain_v7000 cuDevicePrimaryCtxRetain;
+    CUresult (*cuStreamGetGreenCtx)(CUstream stream, void **green_context);
     PFN_cuDeviceGetMemPool_v11020 cuDeviceGetMemPool;
     PFN_cuDeviceGetDefaultMemPool_v11020 cuDeviceGetDefaultMemPool;
 };

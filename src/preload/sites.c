@@ -59,6 +59,13 @@ static bool is_primary(const struct context *context)
     return primary == context->handle;
 }
 
+/* A green context's memory is its primary's, and a wait for it covers only its own share of the work. */
+static bool current_is_green(void)
+{
+    void *green = NULL;
+    return real.cuStreamGetGreenCtx && real.cuStreamGetGreenCtx(NULL, &green) == CUDA_SUCCESS && green;
+}
+
 static struct site *make_site(unsigned long long context_id)
 {
     struct context context = {.id = context_id};
@@ -67,6 +74,8 @@ static struct site *make_site(unsigned long long context_id)
         context.device >= SITE_MOST_DEVICES || driver.cuDeviceTotalMem(&total_bytes, context.device))
         return NULL;
     context.primary = is_primary(&context);
+    if (!context.primary && current_is_green())
+        return NULL;
     struct site *site = host_alloc(sizeof *site);
     if (!site)
         return NULL;

@@ -24,7 +24,7 @@ struct site {
 /* The newest site. Closed ones stay on the list. */
 struct site *sites_first(void);
 
-/* NULL when the thread has no working context: the driver will then say what is wrong. */
+/* NULL when the thread has no working context, or a green one: its calls are then the driver's. */
 struct site *site_current(void);
 
 /* The three below are for use between captures_exclude and captures_admit. */
