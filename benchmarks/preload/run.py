@@ -2,7 +2,7 @@
 
 Usage: run.py BUILD_FOLDER [--build-only]
 
-All processes start together and warm up; then they take turns, and each figure is a median.
+All processes start together and then take turns. The first turn warms up, and a figure is the others' median.
 """
 
 import statistics
@@ -133,8 +133,12 @@ def main() -> int:
         return 0
     table = {name: start(build, command) for name, command in workloads.items()}
     runs = [run for row in table.values() for run in row.values()]
-    with ThreadPoolExecutor(len(runs)) as threads:
-        list(threads.map(Run.turn, runs))
+    slow_to_start = [run for name in ("CuPy", "PyTorch") for run in table.get(name, {}).values()]
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(Run.turn, slow_to_start))
+    for run in runs:
+        if run not in slow_to_start:
+            run.turn()
     for _ in range(REPEATS):
         for run in runs:
             run.turn()

@@ -1,4 +1,7 @@
-"""Whole programs under `forebay run` and LD_PRELOAD, on the simulated driver. Usage: test_run.py BUILD_FOLDER"""
+"""Whole programs under `forebay run` and LD_PRELOAD, on the simulated driver.
+
+Usage: test_run.py BUILD_FOLDER
+"""
 
 import os
 import re
@@ -56,7 +59,9 @@ class Routes(Case):
     def test_calls_before_the_constructor_are_served(self):
         result = call("true", LD_PRELOAD=f"{PRELOAD} {PLUGIN}", FOREBAY_CONF="summary=on")
         self.assertEqual((result.returncode, result.stdout), (0, SUM), result.stderr)
-        result = call(*CLIENT[:1], "plugin", PLUGIN, LD_PRELOAD=f"{PRELOAD} {PLUGIN}", FOREBAY_CONF="summary=on")
+        result = call(
+            *CLIENT[:1], "plugin", PLUGIN, LD_PRELOAD=f"{PRELOAD} {PLUGIN}", FOREBAY_CONF="summary=on"
+        )
         self.check(result, SUM, ALL_SERVED)
 
     def test_only_the_hooks_are_exported(self):
@@ -101,7 +106,9 @@ class Options(Case):
                 self.assertEqual(refused.stdout, "")
 
     def test_flags_override_the_environment_and_keep_the_rest(self):
-        result = run("--options", "mode=safe", "printenv", "FOREBAY_CONF", FOREBAY_CONF="mode=fast,checks=off")
+        result = run(
+            "--options", "mode=safe", "printenv", "FOREBAY_CONF", FOREBAY_CONF="mode=fast,checks=off"
+        )
         self.assertIn("mode=safe", result.stdout)
         self.assertIn("checks=off", result.stdout)
         self.check(run("printenv", "LD_PRELOAD", LD_PRELOAD="libm.so.6"), f"libm.so.6:{PRELOAD.resolve()}\n")
@@ -124,12 +131,18 @@ class Summary(Case):
     def test_it_gives_calls_peaks_and_streams(self):
         for result in (run("--summary", *CLIENT), call(*CLIENT, LD_PRELOAD=PRELOAD, FOREBAY_CONF="summary")):
             self.check(result, SUM, f"(preload_client): {ALL_SERVED}")
-            self.assertRegex(result.stderr, r"cudaMalloc: 20 served, 0 passed on, 9 blocks reused; peak 97\.\d+ KiB")
-            self.assertRegex(result.stderr, r"cudaMallocAsync: 20 served, 0 passed on; peak 9\d\.\d+ KiB live")
+            self.assertRegex(
+                result.stderr, r"cudaMalloc: 20 served, 0 passed on, 9 blocks reused; peak 97\.\d+ KiB"
+            )
+            self.assertRegex(
+                result.stderr, r"cudaMallocAsync: 20 served, 0 passed on; peak 9\d\.\d+ KiB live"
+            )
             self.assertIn("0 legacy, 20 per-thread, 0 explicit, 0 capturing", result.stderr)
 
     def test_each_process_has_one_however_it_starts_and_ends(self):
-        result = run("--summary", "sh", "-c", '"$@" fork; "$@" abort; exec "$@" exit', "sh", *CLIENT, cwd=self.folder)
+        result = run(
+            "--summary", "sh", "-c", '"$@" fork; "$@" abort; exec "$@" exit', "sh", *CLIENT, cwd=self.folder
+        )
         self.check(result, 4 * SUM, ALL_SERVED)
         self.assertEqual(len(set(re.findall(rf"process (\d+) .*{ALL_SERVED}", result.stderr))), 4)
 

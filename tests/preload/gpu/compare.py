@@ -43,13 +43,19 @@ def shared_runtime(build):
 def driver_program(build):
     stubs = Path(programs.need_command("nvcc")).resolve().parent.parent / "lib64/stubs"
     flags = ["-DLINKED", "-cudart=none", f"-L{stubs}", "-lcuda"]
-    return [programs.compile_program(build, "driver_program", HERE.parent / "client.c", *flags), "linked", "-"]
+    return [
+        programs.compile_program(build, "driver_program", HERE.parent / "client.c", *flags),
+        "linked",
+        "-",
+    ]
 
 
 def library(name, header):
     def command(build):
         flags = programs.library_flags(name, header)
-        return [programs.compile_program(build, name, HERE / "libraries.cu", f"-DWITH_{name.upper()}", *flags)]
+        return [
+            programs.compile_program(build, name, HERE / "libraries.cu", f"-DWITH_{name.upper()}", *flags)
+        ]
 
     return command
 
@@ -107,7 +113,9 @@ CASES = {
     "torch_graph": Case(python("torch", "torch_graph"), {MALLOC: 6}, share=0.5, variables=CUBLAS),
     "torch_async": Case(python("torch", "torch_graph"), {ASYNC: 400}, share=0.8, variables=TORCH_ASYNC),
     "torch_share": Case(python("torch", "torch_share"), {MALLOC: 4}, share=0.6, processes=2),
-    "mpi": Case(mpi, {MALLOC: 1000}, share=0.9, reused=8, processes=4, variables=OPEN_MPI, fills_the_gpu=True),
+    "mpi": Case(
+        mpi, {MALLOC: 1000}, share=0.9, reused=8, processes=4, variables=OPEN_MPI, fills_the_gpu=True
+    ),
 }
 
 
@@ -123,7 +131,9 @@ def faults(case, bare, preloaded):
         yield f"the preloaded program failed ({preloaded.returncode})"
     if bare.stdout != preloaded.stdout:
         lines = (bare.stdout.splitlines(), preloaded.stdout.splitlines())
-        yield "the outputs differ:\n" + "\n".join(difflib.unified_diff(*lines, "bare", "preloaded", lineterm=""))
+        yield "the outputs differ:\n" + "\n".join(
+            difflib.unified_diff(*lines, "bare", "preloaded", lineterm="")
+        )
     for kind, least in case.served.items():
         calls = programs.read_summary(preloaded.stderr, kind)
         if calls.served < max(least, case.share * (calls.served + calls.passed)):

@@ -25,7 +25,8 @@ static void transform(float *in, float *out)
     const float one = 1, zero = 0;
     cublasHandle_t handle = nullptr;
     TRY(cublasCreate(&handle));
-    TRY(cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_T, side, side, side, &one, in, side, in, side, &zero, out, side));
+    TRY(cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_T, side, side, side, &one, in, side, in, side, &zero, out,
+                    side));
     TRY(cublasDestroy(handle));
 }
 #elif defined(WITH_CUFFT)

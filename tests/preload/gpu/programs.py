@@ -47,7 +47,11 @@ def library_flags(name: str, header: str) -> list[str]:
             folder = files[0].parent
             # After the Toolkit's own headers, which a wheel may hold other versions of.
             include = f"-Xcompiler=-idirafter,{prefix}/include"
-            return [include, f"-L{folder}", f"-Xlinker=-l:{files[0].name},--disable-new-dtags,-rpath,{folder}"]
+            return [
+                include,
+                f"-L{folder}",
+                f"-Xlinker=-l:{files[0].name},--disable-new-dtags,-rpath,{folder}",
+            ]
     raise Absent(f"lib{name} with {header}")
 
 

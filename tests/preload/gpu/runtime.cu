@@ -51,7 +51,8 @@ cudaStream_t new_stream()
 }
 
 /* Each block is freed under a late write, which would spoil its next owner's word. */
-template <typename Allocate, typename Free> void reuse(const char *name, int rounds, Allocate allocate, Free release)
+template <typename Allocate, typename Free>
+void reuse(const char *name, int rounds, Allocate allocate, Free release)
 {
     cudaStream_t streams[] = {new_stream(), new_stream()};
     unsigned sum = 0;
@@ -81,7 +82,8 @@ void reuse_each_kind()
         "pinned", 20, [](void **ptr, size_t bytes, cudaStream_t) { return cudaMallocHost(ptr, bytes); },
         [](void *ptr, cudaStream_t) { return cudaFreeHost(ptr); });
     reuse(
-        "ordered", 40, [](void **ptr, size_t bytes, cudaStream_t on) { return cudaMallocAsync(ptr, bytes, on); },
+        "ordered", 40,
+        [](void **ptr, size_t bytes, cudaStream_t on) { return cudaMallocAsync(ptr, bytes, on); },
         cudaFreeAsync);
 }
 
