@@ -329,7 +329,9 @@ forebay_status play_log(struct log_file *log, const struct play_request *request
 int play_failure(const char *command, forebay_status status)
 {
     fprintf(stderr, "forebay %s: %s\n", command, forebay_last_error());
-    return status == FOREBAY_E_BAD_OPTION || status == FOREBAY_E_IO ? EXIT_USAGE : EXIT_FAILURE;
+    bool bad_input =
+        status == FOREBAY_E_BAD_OPTION || status == FOREBAY_E_NO_DEVICE || status == FOREBAY_E_IO;
+    return bad_input ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 int play_prepare(const char *command, const char *text, bool simulate, struct options *options)

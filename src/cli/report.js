@@ -38,7 +38,7 @@ function scaled(value, units, factor, digits) {
 const size = (bytes, digits = 2) => scaled(bytes, ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"], 1024, digits);
 const duration = ns => scaled(ns, ["ns", "µs", "ms", "s"], 1000, 0);
 const streamName = place => STREAM_NAMES[place.stream] ?? place.stream;
-const when = sample => `line ${count(sample.line)}` + (data.durationNs ? `, ${duration(sample.ns)} in` : "");
+const when = sample => `line ${count(sample.line)}` + (data.durationNs ? ` (${duration(sample.ns)})` : "");
 
 function groupName(grouping, group) {
     if (group.members > 1)
@@ -90,7 +90,7 @@ const binaryStep = (range, most) => 2 ** Math.max(0, Math.ceil(Math.log2(range /
 // An empty chart as wide as its holder, with its vertical scale.
 function chart(holder, height, highest, inBytes, description) {
     const width = Math.max(240, holder.clientWidth);
-    const [left, right, top, bottom] = [64, width - 8, 18, height - 22];
+    const [left, right, top, bottom] = [64, width - 22, 18, height - 22];
     const ceiling = Math.max(1, highest) * 1.04;
     const y = value => bottom - (bottom - top) * value / ceiling;
     const node = svg("svg", {viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": description});
@@ -101,8 +101,7 @@ function chart(holder, height, highest, inBytes, description) {
                     svg("text", {x: left - 6, y: y(value) + 4, "text-anchor": "end"},
                         inBytes ? size(value, 0) : count(value)));
     }
-    const label = (x, level, text) => node.append(svg("text", {
-        x, y: level, "text-anchor": x > right - 30 ? "end" : "middle"}, text));
+    const label = (x, level, text) => node.append(svg("text", {x, y: level, "text-anchor": "middle"}, text));
     return {node, grid, left, right, top, bottom, y, label};
 }
 
@@ -156,8 +155,8 @@ function drawTimeline() {
     node.onpointermove = event => {
         const part = (event.clientX - node.getBoundingClientRect().left - left) / (right - left);
         const sample = columns[Math.floor(part * data.columns)];
-        byId("readout").textContent =
-            sample?.line ? `At ${when(sample)}: ${size(sample.live)} live, ${size(sample.mapped)} mapped` : "";
+        if (sample?.line)
+            byId("readout").textContent = `At ${when(sample)}: ${size(sample.live)} live, ${size(sample.mapped)} mapped`;
     };
     const keys = [key("var(--mapped);outline:1px solid var(--edge)", "mapped"),
                   ...groups.map((group, i) => key(COLOURS[i], groupName(view.grouping, group)))];
@@ -184,7 +183,7 @@ function drawSizes() {
             label(left + (i + 0.5) * width, bottom + 16, size(2 ** power, 0));
     });
     byId("sizes").replaceChildren(
-        node, html("div", {class: "legend"}, "A bar holds the sizes up to its label, from half of it."));
+        node, html("div", {class: "legend"}, "Each bar holds the sizes up to a power of two."));
 }
 
 // ---- Sections ----

@@ -98,16 +98,18 @@ static bool wait_for(CUstream stream)
     return waited;
 }
 
+/* Waits for as much of the block's work as it can, and returns whether that was all. */
 static bool settle(const struct observed *call, struct origin origin)
 {
-    if (call->capturing || call->shared || !origin.stream || call->stream == FOREBAY_STREAM_ALL)
+    if (call->capturing || !origin.stream || call->stream == FOREBAY_STREAM_ALL)
         return false;
     bool per_thread = origin.stream == FOREBAY_STREAM_PER_THREAD;
-    bool reached = !per_thread || (origin.thread == this_thread() && wait_for(origin.stream));
+    bool settled = !per_thread || (origin.thread == this_thread() && wait_for(origin.stream));
     if (call->stream != FOREBAY_STREAM_ORIGIN)
-        return wait_for(call->stream) && reached;
-    /* An explicit origin may have been destroyed, so its handle cannot be used. */
-    return per_thread ? reached : origin.stream == FOREBAY_STREAM_LEGACY && wait_for(origin.stream);
+        settled = wait_for(call->stream) && settled;
+    else if (!per_thread) /* an explicit origin may have been destroyed, so its handle cannot be used */
+        settled = origin.stream == FOREBAY_STREAM_LEGACY && wait_for(origin.stream);
+    return settled && !call->shared;
 }
 
 static bool fill(struct checks *checks, uint64_t address, unsigned char byte, uint64_t bytes)

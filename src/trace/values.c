@@ -4,6 +4,7 @@
 #include <string.h>
 
 static const char too_large[] = "it is too large";
+static const char not_whole[] = "it is not a whole number";
 
 /* Returns how many digits it took, or -1 if they do not fit. */
 static int take_digits(struct slice *text, uint64_t *number)
@@ -45,13 +46,33 @@ static const char *take_groups(struct slice *text, uint64_t *number)
     return NULL;
 }
 
-static bool is_rounded(struct slice text)
+static bool is_scientific(struct slice text)
 {
     return memmem(text.begin, slice_length(text), "E+", 2) || memmem(text.begin, slice_length(text), "e+", 2);
 }
 
 static const char rounded[] = "it has been rounded, as a spreadsheet does; use the original log, or save "
                               "the column in full";
+
+/* The rest of a number such as 1.024E+03, which counts only if it has every digit. */
+static const char *take_scientific(struct slice text, uint64_t *number)
+{
+    const char *mark = memchr(text.begin, '+', slice_length(text));
+    struct slice power = {mark + 1, text.end};
+    uint64_t places = 0;
+    if (take_digits(&power, &places) <= 0 || slice_length(power))
+        return not_whole;
+    if (!slice_take(&text, "."))
+        slice_take(&text, ",");
+    struct slice digits = {text.begin, text.begin + min_u64(places, slice_length(text))};
+    int count = take_digits(&digits, number);
+    if (count < 0 || (uint64_t)count < places)
+        return count < 0 ? too_large : rounded;
+    text.begin = digits.end;
+    while (slice_take(&text, "0")) {
+    }
+    return text.begin + 1 == mark ? NULL : not_whole;
+}
 
 const char *read_whole_number(struct slice field, uint64_t *number)
 {
@@ -65,6 +86,8 @@ const char *read_whole_number(struct slice field, uint64_t *number)
     if (!digits)
         return slice_length(field) ? "it is not a whole number from 0 up" : "it is empty";
 
+    if (is_scientific(text))
+        return take_scientific(text, number);
     const char *cause = digits <= 3 && *number ? take_groups(&text, number) : NULL;
     if (cause)
         return cause;
@@ -72,9 +95,7 @@ const char *read_whole_number(struct slice field, uint64_t *number)
         while (slice_take(&text, "0")) {
         }
     }
-    if (!slice_length(text))
-        return NULL;
-    return is_rounded(field) ? rounded : "it is not a whole number";
+    return slice_length(text) ? not_whole : NULL;
 }
 
 const char *read_action(struct slice field, enum trace_action *action)
@@ -112,7 +133,7 @@ const char *read_pointer(struct slice field, uint64_t *pointer)
         if (digit < 0 && word_index(field, "(nil)|nil|null|nullptr") >= 0)
             return NULL;
         if (digit < 0)
-            return is_rounded(field) ? rounded : "it is not a hexadecimal number";
+            return is_scientific(field) ? rounded : "it is not a hexadecimal number";
         if (*pointer >> 60)
             return too_large;
         *pointer = *pointer << 4 | (uint64_t)digit;
