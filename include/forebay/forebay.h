@@ -87,7 +87,8 @@ FOREBAY_API forebay_status forebay_pool_trim(forebay_pool *pool, size_t keep_byt
 /* Changes headroom, release_threshold or fail_nth of a running pool. Other options are refused. */
 FOREBAY_API forebay_status forebay_pool_configure(forebay_pool *pool, const char *options);
 
-/* Lets kernels of another device reach the pool's memory, present and future, or stops them. */
+/* Lets kernels of another device reach the pool's memory, present and future, or, on the virtual
+ * backing, stops them. */
 FOREBAY_API forebay_status forebay_pool_set_access(forebay_pool *pool, int device, int allowed);
 
 /* ---- Blocks ---- */

@@ -52,7 +52,7 @@ struct block *heap_take_aligned(struct heap *heap, uint64_t bytes, uint64_t alig
 /* Makes a live block of part of a free one. Reserve first. */
 struct block *heap_carve(struct heap *heap, struct block *free_block, uint64_t address, uint64_t bytes);
 
-/* A live block of at least bytes (a shelved one may be a quarter larger), or NULL. */
+/* A live block of at least bytes (a shelved one may be a quarter, or one grain, larger), or NULL. */
 ALWAYS_INLINE struct block *heap_take(struct heap *heap, uint64_t bytes)
 {
     if (likely(bytes < heap->shelf_below_bytes)) {

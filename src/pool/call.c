@@ -107,7 +107,7 @@ static forebay_status find_real_lane(struct call *call, struct lane **lane)
         struct lane_name name = own_thread_name();
         return find_lane(call, &name, lane);
     }
-    *lane = lanes_find_by_handle(call->pool, call->stream);
+    *lane = lanes_find_by_handle(call->pool, FOREBAY_LANE_EXPLICIT, (uintptr_t)call->stream);
     if (!*lane) {
         *lane = call->pool->ready;
         lane_pin(*lane);
@@ -133,12 +133,6 @@ static forebay_status open_graph_lane(struct call *call, struct lane_name *name,
         status = capture_tie_clock(graph, &call->lane->clock);
     if (status && call->lane)
         lanes_disown(call->pool, call->lane);
-    if (!status && name->real != call->pool->ready) {
-        lock_take(&name->real->lock);
-        name->real->graph = call->lane;
-        name->real->capture_id = name->value;
-        lock_release(&name->real->lock);
-    }
     lane_unpin(name->real);
     return status;
 }

@@ -54,13 +54,12 @@ static void deliver(struct release *release, struct lane *owner, struct block *b
     struct lane *freer = release->call ? release->call->lane : NULL;
     struct parcel parcel = {.block = block};
     struct lane *behind[] = {freer ? freer : release->open_graph, stream_before_capture(freer, owner)};
-    /* The ready lane has no stream, so even its own clock is foreign to it. */
-    bool has_stream = owner->kind != FOREBAY_LANE_READY;
+    bool in_order = lane_reuses_in_order(release->pool, owner); /* if not, even its own clock is foreign */
     bool behind_owner = !freer || block->flags & FLAG_OWNER_USES || owner->kind == FOREBAY_LANE_PER_THREAD ||
                         owner->kind == FOREBAY_LANE_GRAPH;
 
     for (size_t i = 0; i < COUNT_OF(behind); i++) {
-        if (behind[i] == owner && has_stream)
+        if (behind[i] == owner && in_order)
             behind_owner = true;
         else if (behind[i])
             parcel.stamps[i] = (struct stamp){&behind[i]->clock, clock_stamp(&behind[i]->clock)};
@@ -69,8 +68,10 @@ static void deliver(struct release *release, struct lane *owner, struct block *b
         clock_ask(parcel.stamps[1].clock);
     /* Otherwise it keeps the stamp that it was taken with: the freer's stream need not have waited for that.
      */
-    if (behind_owner && has_stream)
+    if (behind_owner && in_order)
         block->seq = clock_stamp(&owner->clock);
+    else if (owner->kind == FOREBAY_LANE_GRAPH)
+        parcel.stamps[2] = (struct stamp){&owner->clock, clock_stamp(&owner->clock)};
     release->in_own_capture |= freer == owner && owner->kind == FOREBAY_LANE_GRAPH;
     stamp_uses(block, release, freer);
 
@@ -79,13 +80,13 @@ static void deliver(struct release *release, struct lane *owner, struct block *b
     owner->counts.origin_frees += !freer;
     owner->counts.own_frees += freer == owner;
     owner->counts.lost += freer && freer != owner;
-    if (parcel.stamps[0].clock || parcel.stamps[1].clock || block->uses) {
+    if (parcel.stamps[0].clock || parcel.stamps[1].clock || parcel.stamps[2].clock || block->uses) {
         inbox_add(owner, &parcel);
     } else {
         inbox_withdraw(owner);
         heap_merge(&owner->heap, block);
     }
-    if (!freer && owner->live_bytes < owner->low_water_bytes && has_stream)
+    if (!freer && owner->live_bytes < owner->low_water_bytes && in_order)
         clock_ask(&owner->clock); /* nothing may be recorded on the origin now */
 }
 
@@ -184,12 +185,18 @@ static forebay_status free_on_stream(forebay_pool *pool, uint64_t address, foreb
     return status ? status : free_in_call(&call, address);
 }
 
-/* The stream to free on in place of the origin, where this thread can name that safely; else NULL. */
-static forebay_stream nameable_origin(const struct lane *owner, const struct block *block)
+/* The lane of the stream that asked for the block; the ready lane if that stream is not known. */
+static const struct lane *origin_of(const struct lane *owner, const struct block *block)
 {
-    const struct lane *origin = owner;
     for (const struct use *use = block->uses; use; use = use->next)
-        origin = use->origin ? use->lane : origin;
+        if (use->origin)
+            return use->lane;
+    return owner;
+}
+
+/* The stream to free on in place of the origin, where this thread can name that safely; else NULL. */
+static forebay_stream nameable_stream(const struct lane *owner, const struct lane *origin)
+{
     if (origin->kind == FOREBAY_LANE_PER_THREAD && origin->stream == this_thread.serial)
         return FOREBAY_STREAM_PER_THREAD;
     if (origin->kind == FOREBAY_LANE_LEGACY)
@@ -197,32 +204,50 @@ static forebay_stream nameable_origin(const struct lane *owner, const struct blo
     return origin == owner && owner->kind == FOREBAY_LANE_READY ? FOREBAY_STREAM_ALL : NULL;
 }
 
+/* The origin cannot be asked whether it captures, but the pool may have seen it do so. */
+static void find_open_graph(struct release *release, const struct lane *owner, uint64_t origin_stream)
+{
+    forebay_pool *pool = release->pool;
+    struct visit visit;
+    struct lane *graph = lanes_find_by_handle(pool, FOREBAY_LANE_GRAPH, origin_stream);
+    if (!graph)
+        return;
+    enum capture_state state = clock_is_closed(&graph->clock) ? CAPTURE_ENDED : CAPTURE_UNKNOWN;
+    if (state == CAPTURE_UNKNOWN && !pool_enter(pool, &visit)) {
+        state = capture_state(&pool->context, graph->id);
+        context_leave(&visit);
+    }
+    release->open_graph = state == CAPTURE_ENDED ? NULL : graph;
+    release->in_own_capture = graph == owner && state == CAPTURE_OPEN;
+    lane_unpin(graph); /* if it retires first, its graph is gone and a stamp on its clock does no harm */
+}
+
 static forebay_status free_on_origin(forebay_pool *pool, uint64_t address)
 {
     struct release release = {.pool = pool, .address = address};
     struct lane *owner = lanes_lock_owner(pool, address);
-    if (!owner)
-        return bad_pointer(address);
-    const struct block *block = heap_find(&owner->heap, address);
-    forebay_stream stream = block ? nameable_origin(owner, block) : NULL;
-    bool from_graph = owner->kind == FOREBAY_LANE_GRAPH;
-    struct lane *graph = from_graph ? owner : owner->graph;
-    uint64_t capture_id = owner->capture_id;
-    lock_release(&owner->lock);
+    const struct block *block = owner ? heap_find(&owner->heap, address) : NULL;
+    const struct lane *origin = block ? origin_of(owner, block) : NULL;
+    forebay_stream stream = origin ? nameable_stream(owner, origin) : NULL;
+    uint64_t origin_stream = origin ? (owner->kind == FOREBAY_LANE_GRAPH ? owner : origin)->stream : 0;
+    if (owner)
+        lock_release(&owner->lock);
     if (stream)
         return free_on_stream(pool, address, stream);
-
-    struct visit visit;
-    if (block && graph && !clock_is_closed(&graph->clock)) {
-        enum capture_state state = CAPTURE_UNKNOWN;
-        if (!pool_enter(pool, &visit)) {
-            state = capture_state(&pool->context, capture_id);
-            context_leave(&visit);
-        }
-        release.open_graph = state == CAPTURE_ENDED ? NULL : graph;
-        release.in_own_capture = from_graph && state == CAPTURE_OPEN;
-    }
+    if (origin_stream && atomic_load(&pool->graph_lanes))
+        find_open_graph(&release, owner, origin_stream);
     return free_unheard(&release);
+}
+
+/* A destructor that runs after the thread's exit hook may have queued more work on its PTDS, whose clock
+ * is closed. A call there closes it again, behind that work. */
+static forebay_status cover_late_work(forebay_pool *pool)
+{
+    struct call call;
+    forebay_status status = call_begin(&call, pool, FOREBAY_STREAM_PER_THREAD);
+    if (!status)
+        call_end(&call);
+    return status == FOREBAY_E_CONTEXT_LOST ? FOREBAY_OK : status;
 }
 
 static NOINLINE forebay_status free_carefully(forebay_pool *pool, void *ptr, forebay_stream stream)
@@ -231,6 +256,10 @@ static NOINLINE forebay_status free_carefully(forebay_pool *pool, void *ptr, for
         return pool_check(pool);
     if (!ptr || process_is_over())
         return FOREBAY_OK;
+    forebay_status status =
+        this_thread.exited && stream != FOREBAY_STREAM_PER_THREAD ? cover_late_work(pool) : FOREBAY_OK;
+    if (status)
+        return status;
     return stream == FOREBAY_STREAM_ORIGIN ? free_on_origin(pool, (uintptr_t)ptr)
                                            : free_on_stream(pool, (uintptr_t)ptr, stream);
 }

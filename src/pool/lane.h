@@ -27,7 +27,7 @@ enum block_flag {
 /* A detached block. Besides these stamps it has its uses', and in seq its own lane's. */
 struct parcel {
     struct block *block;
-    struct stamp stamps[2];
+    struct stamp stamps[3]; /* the freer's, its stream's from before a capture, and its own graph's */
 };
 
 struct lane_counts {
@@ -62,12 +62,11 @@ struct lane {
         size_t capacity;
         uint64_t bytes;
     } inbox;
-    struct lane *graph;  /* the lane of the last capture seen on this stream */
-    uint64_t capture_id; /* of that capture; in a graph's lane, its own */
 
     /* Fixed while the lane is in use. */
     uint64_t id;       /* for statistics */
-    uint64_t stream;   /* an explicit stream's handle, or a PTDS's thread serial. Never given to the driver */
+    uint64_t stream;   /* an explicit stream's handle, or a PTDS's thread serial, which is too small to be
+ one. Never given to the driver. Written under the table's lock too */
     struct lane *real; /* a graph's lane: the stream's own, or the ready lane when that is not known */
 
     atomic_uint references;   /* uses, and graphs' lanes, that name it */

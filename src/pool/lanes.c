@@ -31,13 +31,12 @@ struct lane *lanes_find(forebay_pool *pool, const struct lane_name *name)
     return lane;
 }
 
-struct lane *lanes_find_by_handle(forebay_pool *pool, CUstream stream)
+struct lane *lanes_find_by_handle(forebay_pool *pool, forebay_lane_kind kind, uint64_t stream)
 {
     struct lane *newest = NULL;
     pthread_mutex_lock(&pool->table.lock);
     EACH_LANE (lane, pool)
-        if (lane->key && lane->kind == FOREBAY_LANE_EXPLICIT && lane->stream == (uintptr_t)stream &&
-            (!newest || lane->id > newest->id))
+        if (lane->key && lane->kind == kind && lane->stream == stream && (!newest || lane->id > newest->id))
             newest = lane;
     if (newest)
         lane_pin(newest);
@@ -102,7 +101,7 @@ static struct lane *make_locked(forebay_pool *pool, const struct lane_name *name
     lane->id = name->id;
     lane->stream = name->stream;
     lane->real = name->real;
-    lane->capture_id = name->kind == FOREBAY_LANE_GRAPH ? name->value : 0;
+
     lane->eager_frees = is_of_a_stream(lane) ? EAGER_FREES : 0;
     clock_reopen(&lane->clock);
     lane_rearm(pool, lane);
@@ -111,6 +110,7 @@ static struct lane *make_locked(forebay_pool *pool, const struct lane_name *name
     if (name->real)
         atomic_fetch_add(&name->real->references, 1);
     atomic_fetch_add(&pool->open_lanes, is_of_a_stream(lane));
+    atomic_fetch_add(&pool->graph_lanes, lane->kind == FOREBAY_LANE_GRAPH);
     link_in(pool->table.chains, pool->table.chain_count, lane);
     pool->table.count++;
     return lane;
@@ -130,7 +130,9 @@ struct lane *lanes_open(forebay_pool *pool, const struct lane_name *name, bool *
 void lanes_disown(forebay_pool *pool, struct lane *lane)
 {
     pthread_mutex_lock(&pool->table.lock);
+    lock_take(&lane->lock);
     lane->stream = UINT64_MAX;
+    lock_release(&lane->lock);
     pthread_mutex_unlock(&pool->table.lock);
 }
 
@@ -173,6 +175,7 @@ static void retire(forebay_pool *pool, struct lane *lane)
     pool->peak_live_bytes = max_u64(pool->peak_live_bytes, lane->peak_live_bytes);
     atomic_fetch_sub(&pool->granted_bytes, lane->granted_bytes);
     atomic_fetch_sub(&pool->open_lanes, is_of_a_stream(lane) && !clock_is_closed(&lane->clock));
+    atomic_fetch_sub(&pool->graph_lanes, lane->kind == FOREBAY_LANE_GRAPH);
     if (lane->real)
         atomic_fetch_sub(&lane->real->references, 1);
     clock_finish(&lane->clock, atomic_load(&lane->clock.next));
@@ -181,7 +184,7 @@ static void retire(forebay_pool *pool, struct lane *lane)
     lane->counts = (struct lane_counts){0};
     lane->key = lane->peak_live_bytes = lane->segment_bytes = lane->surplus_floor_bytes = 0;
     lane->unsent_bytes = lane->unsent_blocks = lane->granted_bytes = 0;
-    lane->graph = lane->real = NULL;
+    lane->real = NULL;
 }
 
 size_t lanes_retire(forebay_pool *pool)

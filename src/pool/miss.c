@@ -283,7 +283,7 @@ forebay_status lane_miss(struct call *call, struct lane *lane, const struct requ
                         .side = side_of(request->bytes),
                         .can_queue = call->can_queue && lane == call->lane,
                         .own = {.sides = BOTH_SIDES,
-                                .own = lane->kind == FOREBAY_LANE_READY ? NULL : &lane->clock,
+                                .own = lane_reuses_in_order(call->pool, lane) ? &lane->clock : NULL,
                                 .own_only_as_giver = lane->kind == FOREBAY_LANE_GRAPH}};
     atomic_store(&lane->visitor, thread_serial());
     while (!try_own_lane(&miss)) {

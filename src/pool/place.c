@@ -178,7 +178,8 @@ static bool add_chunk(struct miss *miss, uint64_t needed, uint64_t grow_to_bytes
     const struct backing *backing = &miss->pool->backing;
     uint64_t ample =
         miss->side == SIDE_LARGE ? min_u64(backing->mapped_bytes / CHUNKS_PER_POOL, 256 * MIB) : 0;
-    uint64_t wish = round_up(max_u64(max_u64(needed, miss->span_bytes), ample), backing->page_bytes);
+    uint64_t wish =
+        round_up(max_u64(max_u64(miss->span_bytes, ample) / needed, 1) * needed, backing->page_bytes);
     uint64_t bytes = round_down(min_u64(wish, room_bytes(miss, grow_to_bytes, wish)), GRAIN_BYTES);
     if (bytes < needed)
         return false;

@@ -53,8 +53,9 @@ struct forebay_pool {
     _Atomic uint64_t release_threshold_bytes;
     _Atomic(struct lane *) lanes; /* all of them, newest first; only grows */
     atomic_uint open_lanes;       /* of streams that may call again */
-    atomic_bool crowded;          /* lanes have been seen running at once: they trade whole segments */
-    struct owners owners;         /* address to lane; written under lock */
+    atomic_uint graph_lanes;
+    atomic_bool crowded;  /* lanes have been seen running at once: they trade whole segments */
+    struct owners owners; /* address to lane; written under lock */
 
     _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t counts[POOL_COUNTS];
     _Atomic uint64_t granted_bytes; /* of the budget for unfenced bytes */
@@ -110,6 +111,13 @@ static inline void pool_count(forebay_pool *pool, enum pool_count which, uint64_
     atomic_fetch_add(&pool->counts[which], more);
 }
 
+/* Whether the order of the lane's own stream makes its frees safe for its next allocs. The ready lane has
+ * no stream, and the host writes a pinned block before the graph that is being captured has run. */
+static inline bool lane_reuses_in_order(const forebay_pool *pool, const struct lane *lane)
+{
+    return lane->kind != FOREBAY_LANE_READY && !(pool_care(pool) & CARE_READY_ONLY);
+}
+
 static inline uint64_t pool_held_bytes(const forebay_pool *pool)
 {
     return pool->backing.mapped_bytes - pool->commons.mapped_bytes;
@@ -151,8 +159,8 @@ struct lane_name {
 struct lane *lanes_find(forebay_pool *pool, const struct lane_name *name);
 /* Finds or makes. NULL means that host memory is out. */
 struct lane *lanes_open(forebay_pool *pool, const struct lane_name *name, bool *made);
-/* The newest lane of an explicit stream with this handle. */
-struct lane *lanes_find_by_handle(forebay_pool *pool, CUstream stream);
+/* The newest lane of an explicit stream with this handle, or of a capture on it. */
+struct lane *lanes_find_by_handle(forebay_pool *pool, forebay_lane_kind kind, uint64_t stream);
 /* Puts a lane that could not be set up beyond finding. It retires like any other. */
 void lanes_disown(forebay_pool *pool, struct lane *lane);
 /* Whether enough lanes have been made since the last time that it is worth looking for dead ones. */
