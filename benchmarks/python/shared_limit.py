@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import forebay
 
 GIB = 2**30
+DRIVER_BYTES = GIB // 4  # left over for kernels that load later; the separate pools may take it too
 THREADS = 8
 VALUES = 2**25  # for each thread
 BATCH = 2**16
@@ -56,12 +57,12 @@ def run_one(way: str, limit_bytes: int) -> None:
     import cupy
     import torch
 
-    pool = forebay.install("cupy", "torch") if way == "forebay" else None
+    pool = forebay.install("cupy", "torch", limit=limit_bytes) if way == "forebay" else None
     prepare_with_cupy(1024)  # loads the kernels and libraries, whose memory is neither way's
     train_with_torch(1024)
     cupy.get_default_memory_pool().free_all_blocks()
     torch.cuda.empty_cache()
-    ballast = cupy.cuda.Memory(cupy.cuda.runtime.memGetInfo()[0] - limit_bytes)
+    ballast = cupy.cuda.Memory(cupy.cuda.runtime.memGetInfo()[0] - limit_bytes - DRIVER_BYTES)
 
     phase = "CuPy"
     try:
@@ -74,7 +75,7 @@ def run_one(way: str, limit_bytes: int) -> None:
         peak_bytes = pool.stats().peak_mapped_bytes
     else:
         peak_bytes = cupy.get_default_memory_pool().total_bytes() + torch.cuda.max_memory_reserved()
-    print(f"{way:9}{limit_bytes / GIB:4.0f} GiB free: took {peak_bytes / GIB:5.2f} GiB; {outcome}")
+    print(f"{way:9}{limit_bytes / GIB:4.0f} GiB limit: took {peak_bytes / GIB:5.2f} GiB; {outcome}")
     del ballast
 
 

@@ -93,7 +93,7 @@ def measure(name: str, workers: list[tuple[str, Any]], rounds: int) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--processes", type=int, default=4, help="for each allocator")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=11)
     arguments = parser.parse_args()
 
     context, cores = multiprocessing.get_context("spawn"), sorted(os.sched_getaffinity(0))[-2:]

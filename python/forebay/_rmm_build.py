@@ -60,6 +60,9 @@ def _cache_path() -> Path:
 def _build(path: Path) -> None:
     if importlib.util.find_spec("Cython") is None:
         raise BuildError("Cython is not installed")
+    compiler = shlex.split(os.environ.get("CXX", "")) or ["c++"]
+    if shutil.which(compiler[0]) is None:
+        raise BuildError(f"there is no C++ compiler called {compiler[0]}")
     rmm_prefix = _prefix_of("librmm")
     includes = [
         rmm_prefix / "include" / "rapids",  # RMM's own CCCL comes before the toolkit's
@@ -85,7 +88,7 @@ def _build(path: Path) -> None:
         built = source.with_suffix(".so")
         _run(
             [
-                *shlex.split(os.environ.get("CXX", "c++")),
+                *compiler,
                 *("-std=c++20", "-O2", "-DNDEBUG", "-w", "-shared", "-fPIC"),
                 "-DLIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE",
                 *(f"-I{folder}" for folder in includes),

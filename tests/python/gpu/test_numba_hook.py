@@ -1,7 +1,7 @@
-"""Numba on a GPU. CTest runs this with and without NUMBA_CUDA_PER_THREAD_DEFAULT_STREAM=1."""
+"""Numba on a GPU. CTest runs this with and without CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1."""
 
+import ctypes
 import gc
-import pickle
 
 import pytest
 
@@ -73,17 +73,20 @@ def test_a_view_keeps_its_array_and_out_of_memory_is_a_memory_error():
 
 
 def test_another_process_reads_an_array_at_its_offset():
+    pytest.importorskip("cupy")
     arrays = [cuda.to_device(numpy.arange(8) + 100 * index) for index in range(2)]
     cuda.synchronize()
-    handles = pickle.dumps([array.get_ipc_handle() for array in arrays])
+    handles = [cuda.current_context().get_ipc_handle(array.gpu_data) for array in arrays]
+    exports = [(ctypes.string_at(handle.handle.getPtr(), 64), handle.offset) for handle in handles]
     result = run_python(
         f"""
-        import pickle
-        from numba import cuda
-        cuda.current_context()
-        for handle in pickle.loads({handles!r}):
-            with handle as array:
-                print(array.copy_to_host()[3])
+        import ctypes
+        from cupy.cuda import runtime
+        for chunk, offset in {exports!r}:
+            value, start = ctypes.c_int64(), runtime.ipcOpenMemHandle(chunk)
+            runtime.memcpy(ctypes.addressof(value), start + offset + 3 * 8, 8, runtime.memcpyDeviceToHost)
+            runtime.ipcCloseMemHandle(start)
+            print(value.value)
         """
     )
     assert result.stdout.split() == ["3", "103"]

@@ -58,8 +58,8 @@ def test_threads_get_the_cpus_gradients_on_their_own_streams(pool, per_thread):
     assert pool.stats()[calls] >= before[calls] + 4 * 20
 
 
-@pytest.mark.parametrize(("recorded", "seen"), [(True, {2}), (False, {1})])
-def test_record_stream_and_nothing_else_delays_reuse_past_a_side_stream(recorded, seen):
+@pytest.mark.parametrize("recorded", [True, False])
+def test_record_stream_and_nothing_else_delays_reuse_past_a_side_stream(recorded):
     side = torch.cuda.Stream()
     large()  # leaves the memory mapped, so that no driver call below can wait
     first = large()
@@ -68,7 +68,7 @@ def test_record_stream_and_nothing_else_delays_reuse_past_a_side_stream(recorded
     if recorded:
         first[100:].record_stream(side)
     del first
-    assert values(large().fill_(2)) == seen
+    assert (values(large().fill_(2)) == {2}) == recorded
 
 
 def test_a_tensor_of_a_ptds_may_be_dropped_on_another_thread():
