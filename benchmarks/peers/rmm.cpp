@@ -2,13 +2,6 @@
 // how they are meant to be used and where they fragment least.
 #include "peers/peer.h"
 
-// Clang 14, whose linter reads this file, rejects an attribute before the name of a namespace.
-#if defined(__clang__) && __clang_major__ <= 14
-#include <rmm/detail/export.hpp>
-#undef RMM_EXPORT
-#define RMM_EXPORT
-#endif
-
 #include <rmm/aligned.hpp>
 #include <rmm/mr/arena_memory_resource.hpp>
 #include <rmm/mr/cuda_memory_resource.hpp>
