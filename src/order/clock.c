@@ -37,7 +37,7 @@ static struct clock_slot *slot_to_record(struct clock *clock)
     return oldest;
 }
 
-uint64_t clock_issue(struct clock *clock)
+static uint64_t issue(struct clock *clock)
 {
     return atomic_fetch_add(&clock->next, 1);
 }
@@ -53,7 +53,7 @@ static forebay_status record_in(struct clock *clock, struct clock_slot *slot, CU
         slot->event = event;
     }
     atomic_store(&clock->asked, false);
-    uint64_t seq = clock_issue(clock);
+    uint64_t seq = issue(clock);
     forebay_status status =
         stream ? DRIVER(cuEventRecord, slot->event, stream) : DRIVER(cuCtxRecordEvent, context, slot->event);
     if (status) {
@@ -97,7 +97,15 @@ forebay_status clock_close(struct clock *clock, CUstream stream)
 void clock_reopen(struct clock *clock)
 {
     if (clock_is_closed(clock))
-        clock_issue(clock);
+        issue(clock);
+}
+
+uint64_t clock_issue(struct clock *clock)
+{
+    pthread_mutex_lock(&clock->recording);
+    uint64_t seq = clock_is_closed(clock) ? atomic_load(&clock->next) : issue(clock);
+    pthread_mutex_unlock(&clock->recording);
+    return seq;
 }
 
 void clock_finish(struct clock *clock, uint64_t seq)

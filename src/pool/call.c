@@ -161,18 +161,49 @@ static forebay_status find_graph_lane(struct call *call)
     return status;
 }
 
-/* By now the PTDS may be a new stream, so it first waits for the old one's last event. */
-static forebay_status reopen_late(struct call *call)
+static void reopen(struct call *call)
+{
+    atomic_fetch_add(&call->pool->open_lanes, clock_is_closed(&call->lane->clock));
+    clock_reopen(&call->lane->clock);
+}
+
+/* Orders a new PTDS after the one that the driver has forgotten, which only the legacy fence still reaches.
+ * *behind says whether that fence was allowed. */
+static forebay_status follow_forgotten_stream(struct call *call, bool *behind)
 {
     struct clock *clock = &call->lane->clock;
+    *behind = call->pool->fence != FENCE_NEVER && wide_fence_begin(&call->pool->context, WIDE_LEGACY);
+    if (!*behind)
+        return FOREBAY_OK;
+    reopen(call);
+    forebay_status status = clock_record(clock, CU_STREAM_LEGACY, NULL);
+    wide_fence_end();
+    pool_count(call->pool, LEGACY_FENCES, 1);
+    return status ? status : stamp_wait(clock_last_recorded(clock), call->stream);
+}
+
+/* After the exit hook, the name of the PTDS may come to mean a new and empty stream. A call that cannot be
+ * ordered after the old one goes to the ready lane, where only the context fence frees its memory. */
+static forebay_status begin_late(struct call *call)
+{
+    unsigned long long id = 0;
     forebay_status status = call_enter(call);
     if (!status)
-        status = stamp_wait(clock_last_recorded(clock), call->stream);
+        status = DRIVER(cuStreamGetId, call->stream, &id);
+    bool behind = !status && call->lane->last_stream_id == id + 1;
+    if (!status && !behind)
+        status = follow_forgotten_stream(call, &behind);
     if (status)
         return status;
-    atomic_fetch_add(&call->pool->open_lanes, clock_is_closed(clock));
-    clock_reopen(clock);
-    call->late = true;
+    if (behind) {
+        reopen(call);
+        call->lane->last_stream_id = id + 1;
+    } else {
+        lane_unpin(call->lane);
+        call->lane = call->pool->ready;
+        lane_pin(call->lane);
+    }
+    call->late = call->can_queue = behind;
     return FOREBAY_OK;
 }
 
@@ -196,7 +227,7 @@ static forebay_status begin_on_implicit(struct call *call)
     struct lane_name name = own_thread_name();
     call->can_queue = true;
     status = find_lane(call, &name, &call->lane);
-    return !status && this_thread.exited ? reopen_late(call) : status;
+    return !status && this_thread.exited ? begin_late(call) : status;
 }
 
 static forebay_status begin_on_explicit(struct call *call)

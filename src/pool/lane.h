@@ -69,6 +69,8 @@ struct lane {
  one. Never given to the driver. Written under the table's lock too */
     struct lane *real; /* a graph's lane: the stream's own, or the ready lane when that is not known */
 
+    uint64_t last_stream_id; /* an exited thread's, and its alone: 1 more than the id of its PTDS */
+
     atomic_uint references;   /* uses, and graphs' lanes, that name it */
     atomic_uint misses;       /* in progress */
     _Atomic uint64_t visitor; /* serial of the thread that last took a slow path here */

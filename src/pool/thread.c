@@ -36,6 +36,9 @@ static forebay_status record_own_lane(forebay_pool *pool, bool last)
     forebay_status status = needed ? pool_enter(pool, &visit) : FOREBAY_OK;
     if (needed && !status) {
         if (!own_stream_captures()) {
+            unsigned long long id;
+            if (last && driver.cuStreamGetId(CU_STREAM_PER_THREAD, &id) == CUDA_SUCCESS)
+                lane->last_stream_id = id + 1;
             status = last ? clock_close(&lane->clock, CU_STREAM_PER_THREAD)
                           : clock_record(&lane->clock, CU_STREAM_PER_THREAD, NULL);
             if (!status)
