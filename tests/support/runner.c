@@ -26,7 +26,7 @@ int test_variant;
 static struct test_case cases[MOST_CASES];
 static int case_count;
 static int running, passed, failed, skipped;
-static bool verbose, no_gpu;
+static bool verbose, stop_at_failure, no_gpu;
 
 void test_register(const char *name, void (*run)(void), unsigned flags, int variants)
 {
@@ -173,13 +173,13 @@ static int run_cases(char **patterns, int jobs)
 {
     if (!simulated)
         look_for_gpu();
-    for (int i = 0; i < case_count && !no_gpu; i++) {
+    for (int i = 0; i < case_count && !no_gpu && !(failed && stop_at_failure); i++) {
         if (!is_chosen(&cases[i], patterns))
             continue;
         bool alone = !simulated && (cases[i].flags & TEST_ALONE);
-        wait_until_running(alone ? 0 : jobs - 1);
-        start(&cases[i]);
         wait_until_running(alone ? 0 : jobs);
+        start(&cases[i]);
+        wait_until_running(alone ? 0 : jobs - 1);
     }
     wait_until_running(0);
     printf("%d passed, %d failed, %d skipped, on %s\n", passed, failed, skipped,
@@ -194,16 +194,18 @@ int main(int argc, char **argv)
     static const struct option options[] = {{"list", no_argument, NULL, 'l'},
                                             {"jobs", required_argument, NULL, 'j'},
                                             {"verbose", no_argument, NULL, 'v'},
+                                            {"stop-at-failure", no_argument, NULL, 's'},
                                             {NULL, 0, NULL, 0}};
     const char *driver_name = getenv("FOREBAY_DRIVER");
     const char *jobs_text = getenv("FOREBAY_TEST_JOBS");
     bool list = false;
     simulated = driver_name && strcmp(driver_name, "sim") == 0;
-    for (int option; (option = getopt_long(argc, argv, "lj:v", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "lj:vs", options, NULL)) != -1;) {
         if (option == '?')
             return 2;
         list |= option == 'l';
         verbose |= option == 'v';
+        stop_at_failure |= option == 's';
         jobs_text = option == 'j' ? optarg : jobs_text;
     }
     int jobs = simulated ? 1 : GPU_JOBS;

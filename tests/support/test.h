@@ -1,6 +1,6 @@
 /* The test harness, for C and C++. It supplies main, and runs each case in a process of its own.
  *
- *     program [--list] [--jobs N] [--verbose] [PATTERN...]
+ *     program [--list] [--jobs N] [--verbose] [--stop-at-failure] [PATTERN...]
  *
  * A pattern is a case's name, with shell wildcards. FOREBAY_DRIVER=sim runs the cases on the simulated
  * driver, where a case also fails if it ends with a race or misuse reported; one that expects a report
