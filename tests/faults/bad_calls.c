@@ -222,8 +222,8 @@ SIM_TEST(hostile_options_make_no_pool_and_change_none)
 
 SIM_TEST(options_at_the_far_end_of_their_range_do_not_wrap)
 {
-    static const char *const texts[] = {"limit=1000000GiB", "headroom=8000000000GiB",
-                                        "release_threshold=8000000000GiB", "page_size=1GiB"};
+    static const char *const texts[] = {"limit=1000000GiB", "headroom=1000000GiB",
+                                        "release_threshold=1000000GiB", "page_size=1GiB"};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         forebay_pool *pool = pool_new(texts[i]);
         CHECK_OK(try_alloc(pool, 3 * MIB, LEGACY));

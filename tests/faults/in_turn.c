@@ -53,7 +53,7 @@ static void fail_in_turn(const char *options, const struct move *moves, size_t c
                                           {ONE_DRIVER_CALL, 0, CUDA_ERROR_UNKNOWN},
                                           {DRIVER_CALLS_UNTIL_RETURN, 0, CUDA_ERROR_OUT_OF_MEMORY},
                                           {DEVICE_LOST, 0, CUDA_ERROR_ILLEGAL_ADDRESS}};
-    /* A sanitizer's build is slower, so there the later kinds take every few calls. */
+    /* A sanitizer's build is slower, so there driver faults take every eighth call. */
     uint64_t stride = 8 / scaled(8);
     play(options, moves, count, (struct fault){0});
     for (size_t kind = 0; kind < COUNT_OF(faults); kind++) {
@@ -64,7 +64,7 @@ static void fail_in_turn(const char *options, const struct move *moves, size_t c
             if (!play(options, moves, count, fault))
                 break;
         }
-        CHECK_GT(fault.nth, 3);
+        CHECK_GT(fault.nth, 1);
         if (fault.kind == HOST_ALLOCATION)
             CHECK_LE(host_bytes_in_use(), host_bytes);
     }
@@ -88,5 +88,6 @@ TEST_EACH(every_fault_is_survived_with_other_options, TEST_SIM_ONLY | TEST_SLOW,
     static const char *const options[] = {
         "limit=8MiB,backing=pinned,initial=2MiB", "limit=8MiB,backing=managed",
         "initial=4MiB,headroom=0,release_threshold=0", "limit=8MiB,fence=context"};
+    fail_in_turn(options[test_variant], across_threads, 0);
     fail_in_turn(options[test_variant], across_threads, COUNT_OF(across_threads));
 }

@@ -42,11 +42,13 @@ void play_bytes(const uint8_t *data, size_t size)
     struct fault fault = {data[1] < 192 ? NO_FAULT : 1 + data[1] % DEVICE_LOST,
                           1 + data[2] + 256 * (data[3] % 4),
                           data[3] & 4 ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_UNKNOWN};
+    /* With no wide fence, only a thread's exit is sure to give its memory back. */
+    unsigned actors = strstr(options, "fence=never") ? THREAD_C + 1 : ACTORS;
     struct move moves[MOST_MOVES];
     size_t count = min_u64(size / MOVE_BYTES - 1, MOST_MOVES);
     for (size_t i = 0; i < count; i++) {
         const uint8_t *bytes = data + (i + 1) * MOVE_BYTES;
-        moves[i] = (struct move){kind_of(bytes[0]), bytes[1] % ACTORS, bytes[2] % SLOTS, size_of(bytes[3])};
+        moves[i] = (struct move){kind_of(bytes[0]), bytes[1] % actors, bytes[2] % SLOTS, size_of(bytes[3])};
     }
     play(options, moves, count, fault);
 }

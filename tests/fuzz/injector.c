@@ -58,11 +58,13 @@ forebay_status injector_disarm(forebay_status status)
     bool refusal = status == FOREBAY_E_OUT_OF_MEMORY || status == FOREBAY_E_FENCE_FORBIDDEN;
     bool explained =
         name && status == (fault.kind == HOST_ALLOCATION ? FOREBAY_E_HOST_MEMORY : FOREBAY_E_CUDA);
-    if (!refusal && !explained)
+    /* A mapping that could not be undone is still in the way. */
+    bool aftermath = status == FOREBAY_E_CUDA && injector_excuses_a_leak();
+    if (!refusal && !explained && !aftermath)
         FAIL("%s after a fault in %s: %s", forebay_status_name(status), struck ? struck : "nothing",
              forebay_last_error());
     CHECK(*forebay_last_error());
-    if (status == FOREBAY_E_CUDA)
+    if (status == FOREBAY_E_CUDA && !aftermath)
         CHECK_EQ(forebay_last_cuda_error(), fault.error);
     return status;
 }

@@ -96,12 +96,14 @@ static void read_block(CUstream stream, const struct block *block)
 
 static void give(enum move_kind kind, CUstream stream, struct block *block)
 {
-    if (kind != GIVE && game.may_fence)
+    if (kind != GIVE && game.may_fence) {
         stream = kind == GIVE_ALL ? FOREBAY_STREAM_ALL : FOREBAY_STREAM_ORIGIN;
-    else if (block->writer == forebay_sim_stream_id(stream))
+    } else if (block->writer == forebay_sim_stream_id(stream)) {
         expect_paint(stream, block->ptr, block->bytes, block->seed);
-    else if (!block->frees_anywhere)
+        CHECK_CUDA(driver.cuEventRecord(block->written, stream)); /* in case the free fails */
+    } else if (!block->frees_anywhere) {
         CHECK_CUDA(driver.cuStreamWaitEvent(stream, block->written, 0));
+    }
     if (!give_on(block->ptr, stream))
         return;
     CHECK_CUDA(driver.cuEventDestroy(block->written));
@@ -247,25 +249,34 @@ static bool fits_in_a_capture(const struct move *move)
     return move->actor != LEGACY_STREAM && move->kind != FINISH_ALL && move->kind != CAPTURE;
 }
 
+/* A mapping that the driver would not undo leads to misuse of its addresses. Nothing excuses a race. */
+static void check_reports(void)
+{
+    test_sync();
+    if (injector_excuses_a_leak() && !forebay_sim_reports(FOREBAY_SIM_RACE))
+        forebay_sim_clear_reports();
+    check_clean();
+}
+
 /* Once the fault is past, the pool must be whole: all that its limit allows can be had in one block. */
 static void clear_the_board(void)
 {
     injector_stop();
     end_capture();
-    hire(LEGACY_STREAM);
     for (size_t i = 0; i < GRAPHS; i++)
         drop_graph(&game.graphs[i]);
     for (size_t i = 0; i < SLOTS; i++)
         if (game.blocks[i].ptr)
-            give(GIVE_ORIGIN, LEGACY, &game.blocks[i]);
-    check_clean();
+            give(GIVE_ORIGIN, PER_THREAD, &game.blocks[i]);
+    check_reports();
     uint64_t limit = stats_of(game.pool).limit_bytes;
     if (game.may_fence && !injector_excuses_a_leak())
         CHECK_OK(try_alloc(game.pool, limit ? limit : PAGE, LEGACY));
     pool_end(game.pool);
     for (enum actor actor = 0; actor < ACTORS; actor++)
         dismiss(actor);
-    check_clean();
+    pool_end(pool_new("")); /* which also ends a destroyed pool that had to wait for those threads */
+    check_reports();
 }
 
 static uint64_t driver_bytes(void)
@@ -280,7 +291,9 @@ bool play(const char *options, const struct move *moves, size_t count, struct fa
     memset(&game, 0, sizeof game);
     game.may_fence = !strstr(options, "fence=never");
     injector_start(fault);
-    if (FAULTY(forebay_pool_create(options, &game.pool)) == FOREBAY_OK) {
+    forebay_status status =
+        count ? forebay_pool_create(options, &game.pool) : FAULTY(forebay_pool_create(options, &game.pool));
+    if (status == FOREBAY_OK) {
         for (const struct move *move = moves; move < moves + count; move++) {
             if (game.capture && !fits_in_a_capture(move))
                 end_capture();
@@ -294,7 +307,7 @@ bool play(const char *options, const struct move *moves, size_t count, struct fa
     } else {
         CHECK(injector_has_struck());
     }
-    if (game.may_fence && !injector_excuses_a_leak())
+    if (!injector_excuses_a_leak())
         CHECK_EQ(driver_bytes(), bytes_before);
     return injector_has_struck();
 }

@@ -50,7 +50,7 @@ struct fault {
     CUresult error;
 };
 
-/* Returns whether the fault struck. */
+/* Returns whether the fault struck. With no moves, it may strike the pool's creation. */
 bool play(const char *options, const struct move *moves, size_t count, struct fault fault);
 
 /* Reads a pool's options, a fault and moves from any bytes, and plays them. */

@@ -58,8 +58,10 @@ void graph_destroy(CUgraphExec graph)
 void check_comes_back(forebay_pool *pool, size_t bytes)
 {
     test_sync();
-    for (int tries = 0; !test_simulated() && tries < 5000 && try_alloc(pool, bytes, LEGACY); tries++)
+    for (int tries = 0; !test_simulated() && tries < 5000 && try_alloc(pool, bytes, LEGACY); tries++) {
         test_sleep_ms(1);
+        test_sync();
+    }
     CHECK_OK(try_alloc(pool, bytes, LEGACY));
 }
 

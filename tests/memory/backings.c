@@ -143,7 +143,8 @@ BACKINGS_TEST(peers_reach_present_and_future_memory_until_they_are_stopped, TEST
     CHECK(reachable_from_device_1(early, 8 * MIB));
     CHECK(reachable_from_device_1(late, 200 * MIB));
     /* Access to chunks belongs to the whole context, so a pool cannot take it back. */
-    CHECK_STATUS(forebay_pool_set_access(pool, 1, 0), on_plain_backing() ? FOREBAY_E_UNSUPPORTED : FOREBAY_OK);
+    CHECK_STATUS(forebay_pool_set_access(pool, 1, 0),
+                 on_plain_backing() ? FOREBAY_E_UNSUPPORTED : FOREBAY_OK);
     CHECK_EQ(reachable_from_device_1(late, 200 * MIB), on_plain_backing());
     CHECK_STATUS(forebay_pool_set_access(pool, 7, 1), FOREBAY_E_NO_DEVICE);
     FREE(pool, early, LEGACY);

@@ -35,6 +35,7 @@ static void check_idle_half_is_chosen(bool by_its_own_stream)
     enum { BLOCKS = 4 };
     forebay_pool *pool = pool_limited(2 * PAGE * BLOCKS, "");
     CUstream slow = test_stream(), quick = test_stream();
+    CUstream taker = by_its_own_stream ? quick : test_stream();
     char *behind = ALLOC(pool, BLOCKS * PAGE, slow), *blocks[BLOCKS];
     for (int i = 0; i < BLOCKS; i++)
         blocks[i] = ALLOC(pool, PAGE, quick);
@@ -45,7 +46,6 @@ static void check_idle_half_is_chosen(bool by_its_own_stream)
         FREE(pool, blocks[i], quick);
     stream_sync(quick);
 
-    CUstream taker = by_its_own_stream ? quick : test_stream();
     for (int i = 0; i < BLOCKS; i++) {
         blocks[i] = ALLOC(pool, PAGE, taker);
         paint(taker, blocks[i], PAGE, new_seed());

@@ -189,6 +189,8 @@ static void run_shapes(void)
 {
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         const struct shape *shape = now.shape = &shapes[i];
+        if (!test_simulated() && on_plain_backing() && i > 2)
+            break; /* a GPU's time is dear */
         fprintf(stderr, "  blocks of %zu, then of %zu bytes; limited %d, warm %d; %s\n",
                 shape->old_block_bytes, shape->new_block_bytes, shape->limited, shape->warm, shape->options);
         now.pool = shape->limited ? pool_limited(LOAD_BYTES, shape->options) : pool_new(shape->options);

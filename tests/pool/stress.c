@@ -63,7 +63,7 @@ static struct parcel *make_parcel(struct stress *stress, uint64_t *random)
 
 static int steps_of_a_thread(void)
 {
-    return scaled(160);
+    return test_simulated() ? scaled(160) : 40; /* a GPU waits for the device at each chunk released */
 }
 
 static void swap_parcels(int index, void *argument)
