@@ -1,7 +1,10 @@
 /* snprintf would take several times as long as the rest of a traced call, so digits are written here. */
 #include "trace/format.h"
 
+#include <endian.h>
 #include <string.h>
+
+#define PUT_LITERAL(out, literal) mempcpy(out, literal, sizeof(literal) - 1)
 
 /* Writes exactly width digits. */
 static char *put_digits(char *out, uint64_t value, unsigned width)
@@ -26,39 +29,67 @@ static char *put_decimal(char *out, uint64_t value)
     return put_digits(out, value, width);
 }
 
+/* Spreads each of the eight digits over a byte of its own, and turns all into letters at once. */
+static void put_eight_hex_digits(char *out, uint32_t value)
+{
+    const uint64_t each_byte = UINT64_C(0x0101010101010101);
+    uint64_t digits = value;
+    digits = (digits | digits << 16) & UINT64_C(0x0000ffff0000ffff);
+    digits = (digits | digits << 8) & UINT64_C(0x00ff00ff00ff00ff);
+    digits = (digits | digits << 4) & 15 * each_byte;
+    uint64_t above_nine = (digits + 6 * each_byte) >> 4 & each_byte;
+    uint64_t letters = htobe64(digits + '0' * each_byte + ('a' - '0' - 10) * above_nine);
+    memcpy(out, &letters, sizeof letters);
+}
+
+/* Needs room for 16 digits, however many it keeps. */
 static char *put_hex(char *out, uint64_t value)
 {
     unsigned width = log2_floor(value) / 4 + 1;
+    value <<= 64 - 4 * width;
     *out++ = '0';
     *out++ = 'x';
-    for (unsigned i = width; i > 0; i--, value >>= 4)
-        out[i - 1] = "0123456789abcdef"[value & 15];
+    put_eight_hex_digits(out, (uint32_t)(value >> 32));
+    if (width > 8)
+        put_eight_hex_digits(out + 8, (uint32_t)value);
     return out + width;
 }
 
-static char *put_time(char *out, uint64_t time_ns)
+/* The second that the last row fell in. */
+struct second {
+    uint64_t start_ns;
+    char text[sizeof "HH:MM:SS." - 1];
+};
+
+static struct second second_of(uint64_t time_ns)
 {
-    uint64_t seconds = time_ns % NS_PER_DAY / NS_PER_SECOND;
-    out = put_digits(out, seconds / 3600, 2);
-    *out++ = ':';
-    out = put_digits(out, seconds / 60 % 60, 2);
-    *out++ = ':';
-    out = put_digits(out, seconds % 60, 2);
-    *out++ = '.';
-    return put_digits(out, time_ns % NS_PER_SECOND / 1000, 6);
+    struct second second = {time_ns - time_ns % NS_PER_SECOND, "00:00:00."};
+    uint64_t of_day = time_ns % NS_PER_DAY / NS_PER_SECOND;
+    put_digits(second.text, of_day / 3600, 2);
+    put_digits(second.text + 3, of_day / 60 % 60, 2);
+    put_digits(second.text + 6, of_day % 60, 2);
+    return second;
 }
 
-static char *put_row(char *out, const struct trace_row *row)
+static char *put_time(char *out, uint64_t time_ns, struct second *second)
+{
+    if (unlikely(time_ns - second->start_ns >= NS_PER_SECOND))
+        *second = second_of(time_ns);
+    out = mempcpy(out, second->text, sizeof second->text);
+    return put_digits(out, (uint32_t)(time_ns - second->start_ns) / 1000, 6);
+}
+
+static char *put_row(char *out, const struct trace_row *row, struct second *second)
 {
     out = put_decimal(out, row->thread);
     *out++ = ',';
-    out = put_time(out, row->time_ns);
+    out = put_time(out, row->time_ns, second);
     if (row->action == TRACE_ALLOCATE)
-        out = stpcpy(out, ",allocate,");
+        out = PUT_LITERAL(out, ",allocate,");
     else if (row->action == TRACE_FREE)
-        out = stpcpy(out, ",free,");
+        out = PUT_LITERAL(out, ",free,");
     else
-        out = stpcpy(out, ",allocate failure,");
+        out = PUT_LITERAL(out, ",allocate failure,");
     out = put_hex(out, row->pointer);
     *out++ = ',';
     out = put_decimal(out, row->bytes);
@@ -85,11 +116,12 @@ static void sift_down(struct trace_run *runs, size_t count, size_t at)
 size_t trace_format(struct trace_run *runs, size_t count, char *text)
 {
     char *out = text;
+    struct second second = second_of(0);
     for (size_t at = count / 2; at > 0; at--)
         sift_down(runs, count, at - 1);
     while (count) {
         __builtin_prefetch(runs->next + 8); /* the rows were written on another core */
-        out = put_row(out, runs->next++);
+        out = put_row(out, runs->next++, &second);
         if (runs->next == runs->end)
             runs[0] = runs[--count];
         sift_down(runs, count, 0);

@@ -2,10 +2,12 @@
 #include "trace/writer.h"
 #include "test.h"
 #include "trace/file.h"
+#include "trace/format.h"
 #include "trace/steps.h"
 
 #include <fnmatch.h>
 #include <ftw.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -126,6 +128,25 @@ SIM_TEST(each_kind_of_call_has_its_row)
              start, first, (void *)stream, start, ready, start, start, first, start, ready);
     if (fnmatch(wanted, contents("log.csv"), 0) != 0)
         FAIL("wrote:\n%swanted:\n%s", contents("log.csv"), wanted);
+}
+
+TEST_WITH(numbers_of_every_length_are_written_as_printf_would, TEST_BARE)
+{
+    uint64_t random = 1;
+    for (unsigned i = 0; i < 6400; i++) {
+        uint64_t value = test_random(&random) >> i % 64;
+        struct trace_row row = {value, value, value, value, value, TRACE_FAILURE};
+        uint64_t seconds = value / NS_PER_SECOND;
+        char wanted[2 * TRACE_ROW_MOST_BYTES];
+        char text[TRACE_ROW_MOST_BYTES];
+        int length = snprintf(wanted, sizeof wanted,
+                              "%" PRIu64 ",%02d:%02d:%02d.%06d,allocate failure,0x%" PRIx64 ",%" PRIu64
+                              ",0x%" PRIx64 "\n",
+                              value, (int)(seconds / 3600 % 24), (int)(seconds / 60 % 60),
+                              (int)(seconds % 60), (int)(value / 1000 % 1000000), value, value, value);
+        CHECK_EQ(trace_format(&(struct trace_run){&row, &row + 1}, 1, text), length);
+        CHECK_EQ(memcmp(text, wanted, (size_t)length), 0);
+    }
 }
 
 enum { THREADS = 16, SWAPS = 5000 };
