@@ -5,7 +5,7 @@
 #define STORY_FOREIGN_FREE 2 /* a second thread frees it; the owner and a third race to get it */
 #define STORY_HANDED_ON 3    /* a second thread takes it behind a wait, and a third takes it from there */
 #define STORY_THREAD_EXIT 4  /* the owner exits while a second thread frees it */
-#define STORY_LATE_FREE 5    /* the owner frees it after its exit hook, on a new stream */
+#define STORY_LATE_FREE 5    /* the owner frees it after its exit hook, on its old stream or a new one */
 #define STORY_LANE_REUSE 6   /* the lane that frees it is retired and opened again */
 
 #define SKIP_WAIT 1                    /* STORY_OWN_FREE */
@@ -21,7 +21,7 @@
 #define CLOSE_WITHOUT_RECORD 11        /* STORY_THREAD_EXIT */
 #define CLOSE_IN_KEY_DESTRUCTOR 12     /* STORY_THREAD_EXIT */
 #define LATE_CALL_DOES_NOT_WAIT 13     /* STORY_LATE_FREE */
-#define LATE_CALL_TRUSTS_OPEN_CLOCK 14 /* STORY_LATE_FREE */
+#define LATE_CALL_SKIPS_FENCE 14       /* STORY_LATE_FREE */
 #define NO_REOPEN 15                   /* STORY_LANE_REUSE */
 #define RETIRE_IGNORES_STAMPS 16       /* STORY_LANE_REUSE */
 #define NO_RECORDING_LOCK 17           /* STORY_OWN_FREE */

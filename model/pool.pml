@@ -106,20 +106,29 @@ inline alloc(lane)
 
 /* ---- thread.c and call.c ---- */
 
-inline late_free()
+/* A failed record ends the call with an error, and the block stays live. */
+inline follow_forgotten_stream()
 {
+    clock_reopen(0);
     if
-    :: !IS_CLOSED(0) && broken != LATE_CALL_TRUSTS_OPEN_CLOCK ->
-       clock_stamp(0, stamp); clock_record(0, LEGACY); IS_RECORDED(0, stamp)
-    :: else
+    :: broken == LATE_CALL_SKIPS_FENCE
+    :: else -> stamp = clock[0].next; clock_record(0, LEGACY); IS_RECORDED(0, stamp)
     fi;
     if
     :: broken == LATE_CALL_DOES_NOT_WAIT
     :: else -> stamp = clock[0].recorded; stamp_wait(0, stamp, NEW_STREAM)
+    fi
+}
+
+inline late_free(on)
+{
+    if
+    :: on == NEW_STREAM -> follow_forgotten_stream()
+    :: else
     fi;
     clock_reopen(0);
     free_at_home(0);
-    clock_close(0, NEW_STREAM)
+    clock_close(0, on)
 }
 
 /* ---- lanes.c ---- */
@@ -153,7 +162,11 @@ proctype owner()
        launch(0); handed_over = true;
        clock_close(0, (broken == CLOSE_IN_KEY_DESTRUCTOR -> NEW_STREAM : 0))
     :: story == STORY_LATE_FREE ->
-       launch(0); clock_close(0, 0); maybe(launch(NEW_STREAM)); late_free()
+       launch(0); clock_close(0, 0); maybe(launch(0));
+       if
+       :: late_free(0)
+       :: maybe(launch(NEW_STREAM)); late_free(NEW_STREAM)
+       fi
     :: story == STORY_LANE_REUSE ->
        handed_over = true; retire(1); clock_record(0, 0)
     fi

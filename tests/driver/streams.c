@@ -168,42 +168,52 @@ struct exiting {
     CUcontext context;
     CUevent event;
     struct test_gate *gate;
+    unsigned long long id, late_id;
 };
 
 static void record_own_stream(void *argument)
 {
     struct exiting *exiting = argument;
     CHECK_CUDA(driver.cuCtxSetCurrent(exiting->context));
+    exiting->late_id = id_of(PTDS);
     CHECK_CUDA(driver.cuEventRecord(exiting->event, PTDS));
+}
+
+static void be_busy(struct exiting *exiting)
+{
+    exiting->id = id_of(PTDS);
+    exiting->gate = test_gate_close(PTDS);
 }
 
 static void record_in_thread_local_destructor(void *argument)
 {
-    close_own_gate(&((struct exiting *)argument)->gate);
+    be_busy(argument);
     CHECK(process_at_thread_exit(record_own_stream, argument));
 }
 
 static void record_in_key_destructor(void *argument)
 {
     pthread_key_t key = 0;
-    close_own_gate(&((struct exiting *)argument)->gate);
+    be_busy(argument);
     CHECK_EQ(pthread_key_create(&key, record_own_stream), 0);
     CHECK_EQ(pthread_setspecific(key, argument), 0);
 }
 
 TEST(a_record_in_a_thread_local_destructor_covers_the_threads_stream)
 {
-    struct exiting exiting = {test_use_device(0), test_event(), NULL};
+    struct exiting exiting = {.context = test_use_device(0), .event = test_event()};
     test_on_thread(record_in_thread_local_destructor, &exiting);
     check_covers(exiting.event, exiting.gate);
+    CHECK_EQ(exiting.late_id, exiting.id);
 }
 
-TEST(a_record_in_a_key_destructor_succeeds_and_covers_nothing)
+TEST(a_record_in_a_key_destructor_lands_on_a_stream_with_a_new_id_and_covers_nothing)
 {
-    struct exiting exiting = {test_use_device(0), test_event(), NULL};
+    struct exiting exiting = {.context = test_use_device(0), .event = test_event()};
     test_on_thread(record_in_key_destructor, &exiting);
     CHECK(test_event_finishes(exiting.event, SOON_MS));
-    test_gate_open(exiting.gate);
+    CHECK_NE(exiting.late_id, exiting.id);
+    check_covers(test_record(LEGACY), exiting.gate);
 }
 
 static void count_call(void *count)
