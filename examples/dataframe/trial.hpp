@@ -31,7 +31,7 @@ struct outcome {
     double setup_ms = 0; // making the allocator, which takes its whole limit from the driver
     double job_ms = 0;   // from starting the task threads to holding the answer
     std::size_t spilled_bytes = 0;
-    char cause[200] = "";
+    char cause[800] = "";
 };
 
 inline outcome ended(ending end, const char *cause)
