@@ -59,13 +59,16 @@ class Buffer:
 
     __slots__ = ("__weakref__", "_core", "_nbytes", "_ptr", "_shared", "_stream", "_thread")
 
-    def __init__(self, core: Core, ptr: int, nbytes: int, stream: StreamLike, handle: int) -> None:
-        self._core: Core | None = core  # None once freed
-        self._ptr = ptr
-        self._nbytes = nbytes
-        self._stream = stream
-        self._thread = _this_thread.token if handle == PER_THREAD else None
-        self._shared: _SharedBlock | None = None
+    _core: Core | None  # None once freed
+    _ptr: int
+    _nbytes: int
+    _stream: StreamLike
+    _thread: object  # the token of the thread whose PTDS allocated it, or None
+    _shared: _SharedBlock | None
+
+    def __init__(self, *_arguments: object, **_keywords: object) -> None:
+        self._core = None
+        raise TypeError("a Buffer comes from Pool.alloc")
 
     def free(self, stream: StreamLike = ORIGIN) -> None:
         """Frees it after the work queued on a stream, by default its own. A second call does nothing.
@@ -99,7 +102,9 @@ class Buffer:
         core = self._core
         if core is not None and self._shared is None:
             self._core = None
-            core.release(self._ptr, origin)
+            status = core.free(self._ptr, origin)
+            if status:
+                core.check_free(status)
 
     def __enter__(self) -> Buffer:
         self._live()
@@ -286,12 +291,25 @@ class Buffer:
     def _clone(self) -> Buffer:
         core, handle = self._live(), self._own_stream()
         ptr = core.alloc_or_collect(self._nbytes, handle)
-        clone = Buffer(core, ptr, self._nbytes, handle, handle)
+        clone = new_buffer(core, ptr, self._nbytes, handle, handle)
         clone.copy_from(self)
         return clone
 
 
+_allocate_object = object.__new__
 _sharing = threading.RLock()  # two threads that export one buffer must not give its block two owners
+
+
+def new_buffer(core: Core, ptr: int, nbytes: int, stream: StreamLike, handle: int) -> Buffer:
+    """Quicker than a constructor, which the interpreter cannot call inline."""
+    buffer = _allocate_object(Buffer)
+    buffer._core = core
+    buffer._ptr = ptr
+    buffer._nbytes = nbytes
+    buffer._stream = stream
+    buffer._thread = _this_thread.token if handle == PER_THREAD else None
+    buffer._shared = None
+    return buffer
 
 
 def _handle_for_free(stream: StreamLike) -> int:

@@ -6,17 +6,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from ctypes import c_size_t, c_uint64, create_string_buffer
-from operator import index
 from typing import Any, SupportsIndex
 
 from . import _abi
 from ._abi import SIZE_MAX, c
 from ._arguments import byte_count, device_number, option_text
-from ._buffer import Buffer
+from ._buffer import Buffer, new_buffer
 from ._core import Core, OutOfMemoryCallback, refusal
 from ._errors import ClosedError, Error
 from ._stats import Block, Lane, Scope, Stats, from_struct
-from ._streams import LEGACY, StreamLike, stream_handle
+from ._streams import LEGACY, PER_THREAD, Stream, StreamLike, stream_handle
 
 
 class Pool:
@@ -46,15 +45,21 @@ class Pool:
             raise ClosedError("this pool has been closed")
         return core
 
-    def alloc(self, nbytes: SupportsIndex, stream: StreamLike = None, *, alignment: int = 0) -> Buffer:
+    def alloc(self, nbytes: SupportsIndex, stream: StreamLike = None, alignment: int = 0) -> Buffer:
         """A buffer that is safe for work queued on the stream, by default the legacy one, from now on.
 
         It is aligned to 256 bytes, or to a larger power of two of at most 2 MiB.
         """
-        handle = LEGACY if stream is None else stream_handle(stream)
-        size = index(nbytes)
-        if not 0 <= size <= SIZE_MAX:
-            size = byte_count("nbytes", size)
+        # A call of a Python function costs more than the pool's own work, so the usual cases make few.
+        if stream is None:
+            handle = LEGACY
+        elif stream is PER_THREAD:
+            handle = PER_THREAD
+        elif type(stream) is Stream and stream._handle:
+            handle = stream._handle
+        else:
+            handle = stream_handle(stream)
+        size = nbytes if type(nbytes) is int and 0 <= nbytes <= SIZE_MAX else byte_count("nbytes", nbytes)
         core = self._open_core or self._core
         if alignment:
             ptr = core.alloc_slowly(c.forebay_alloc_aligned, size, byte_count("alignment", alignment), handle)
@@ -63,13 +68,13 @@ class Pool:
             if ptr < 0:
                 del core  # a traceback that someone keeps must not keep the pool
                 raise refusal(_abi.failure(-ptr))
-        return Buffer(core, ptr, size, stream, handle)
+        return new_buffer(core, ptr, size, stream, handle)
 
-    def alloc_ready(self, nbytes: SupportsIndex, *, alignment: int = 0) -> Buffer:
+    def alloc_ready(self, nbytes: SupportsIndex, alignment: int = 0) -> Buffer:
         """A buffer that every stream may use at once, and whose free waits for them all."""
         core, size = self._core, byte_count("nbytes", nbytes)
         ptr = core.alloc_slowly(c.forebay_alloc_ready, size, byte_count("alignment", alignment))
-        return Buffer(core, ptr, size, None, LEGACY)
+        return new_buffer(core, ptr, size, None, LEGACY)
 
     def trim(self, keep_bytes: SupportsIndex = 0) -> None:
         """Gives free memory back to the driver until at most keep_bytes are mapped. It waits for the GPU."""
