@@ -160,11 +160,12 @@ PRELOADED(a_forked_child_gets_the_drivers_refusal_and_not_a_cached_block)
     int status = 0;
     start("");
     use_both_kinds_of_block();
+    CUdeviceptr parents = ordered_alloc(MIB, NULL);
     pid_t child = fork();
     if (child == 0) {
         CUdeviceptr block = 0;
-        _exit(driver.cuMemAlloc(&block, MIB) == CUDA_SUCCESS ||
-              more.alloc_async(&block, MIB, NULL) == CUDA_SUCCESS);
+        _exit(!driver.cuMemAlloc(&block, MIB) || !more.alloc_async(&block, MIB, NULL) ||
+              !more.free_async(parents, NULL));
     }
     CHECK_EQ(waitpid(child, &status, 0), child);
     CHECK_EQ(status, 0);

@@ -215,6 +215,19 @@ SIM_PRELOADED(an_exportable_pool_stays_with_the_driver)
     CHECK_EQ(forebay_sim_calls("cuMemCreate"), 0);
 }
 
+/* Pages can serve the decompressor, and chunks cannot. */
+TEST_EACH(a_pool_for_decompression_is_served_only_with_memory_that_allows_it, TEST_BARE | TEST_SIM_ONLY, 2)
+{
+    CUmemPoolProps properties = on_device();
+    const unsigned short decompress = 2;
+    /* The usage bits, which older headers leave unnamed. */
+    memcpy((char *)&properties + offsetof(CUmemPoolProps, maxSize) + sizeof(size_t), &decompress,
+           sizeof decompress);
+    start(test_variant ? "backing=plain" : "");
+    ordered_free(pool_alloc(create_pool(properties), MIB), NULL);
+    CHECK_EQ(forebay_sim_calls("cuMemAllocFromPoolAsync"), test_variant);
+}
+
 TEST_EACH(another_device_uses_and_frees_a_block_of_a_pool_opened_to_it, TEST_BARE, 2)
 {
     CUmemAccessDesc grant = {{CU_MEM_LOCATION_TYPE_DEVICE, 1}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
