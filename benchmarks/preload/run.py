@@ -5,6 +5,7 @@ Usage: run.py BUILD_FOLDER [--build-only]
 All processes start together and then take turns. The first turn warms up, and a figure is the others' median.
 """
 
+import contextlib
 import statistics
 import subprocess
 import sys
@@ -40,7 +41,7 @@ class Run:
 
     def turn(self) -> None:
         assert self.process.stdin and self.process.stdout
-        if self.process.poll() is None:
+        with contextlib.suppress(BrokenPipeError):  # finish() says why it ended
             self.process.stdin.write(b"\n")
         self.answers.append(self.process.stdout.readline().split())
 
