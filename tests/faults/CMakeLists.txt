@@ -1,4 +1,7 @@
-forebay_test(faults SOURCES bad_calls.c in_turn.c LIBRARIES forebay_test_play)
+forebay_test(faults SOURCES bad_calls.c LIBRARIES forebay_test_play)
+if(NOT FOREBAY_SANITIZE MATCHES thread) # these run one thread at a time
+    target_sources(test_faults PRIVATE in_turn.c)
+endif()
 
 forebay_test(upheavals SOURCES upheavals.c LIBRARIES forebay_test_rig GPU)
 target_compile_definitions(test_upheavals PRIVATE FOREBAY_LIBRARY="$<TARGET_FILE:forebay>")

@@ -53,13 +53,13 @@ static void fail_in_turn(const char *options, const struct move *moves, size_t c
                                           {ONE_DRIVER_CALL, 0, CUDA_ERROR_UNKNOWN},
                                           {DRIVER_CALLS_UNTIL_RETURN, 0, CUDA_ERROR_OUT_OF_MEMORY},
                                           {DEVICE_LOST, 0, CUDA_ERROR_ILLEGAL_ADDRESS}};
-    /* A sanitizer's build is slower, so there driver faults take every eighth call. */
+    /* A sanitizer's build is slower, so there the faults that last take every eighth call. */
     uint64_t stride = 8 / scaled(8);
     play(options, moves, count, (struct fault){0});
     for (size_t kind = 0; kind < COUNT_OF(faults); kind++) {
         struct fault fault = faults[kind];
         uint64_t host_bytes = host_bytes_in_use();
-        for (fault.nth = 1;; fault.nth += kind ? stride : 1) {
+        for (fault.nth = 1;; fault.nth += fault.kind > ONE_DRIVER_CALL ? stride : 1) {
             fprintf(stderr, "%s: fault of kind %d at %d\n", options, fault.kind, (int)fault.nth);
             if (!play(options, moves, count, fault))
                 break;

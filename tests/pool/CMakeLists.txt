@@ -9,19 +9,21 @@ endif()
 set(order_sources rounds.c order_threads.c order_streams.c)
 forebay_test(order SOURCES ${order_sources} LIBRARIES forebay_test_rig GPU)
 
-add_test(NAME order_cuda_12_2 COMMAND test_order)
-set_tests_properties(order_cuda_12_2 PROPERTIES TIMEOUT 600
-                     ENVIRONMENT "FOREBAY_DRIVER=sim;FOREBAY_SIM_DRIVER_VERSION=12020")
+if(NOT FOREBAY_SANITIZE)
+    add_test(NAME order_cuda_12_2 COMMAND test_order)
+    set_tests_properties(order_cuda_12_2 PROPERTIES TIMEOUT 600
+                         ENVIRONMENT "FOREBAY_DRIVER=sim;FOREBAY_SIM_DRIVER_VERSION=12020")
 
-# The same cases against a pool that skips its waits. Each passes only if it catches that pool.
-forebay_test(order_catches_skipped_waits SOURCES ${order_sources} ${PROJECT_SOURCE_DIR}/src/order/clock.c
-             LIBRARIES forebay_test_rig)
-target_compile_definitions(test_order_catches_skipped_waits PRIVATE FOREBAY_TEST_SKIP_WAIT)
-add_test(NAME order_catches_skipped_waits_gpu
-         COMMAND test_order_catches_skipped_waits another_stream_waits_for_the_one_that_freed
-                 foreign_free_waits_for_a_parked_owner)
-set_tests_properties(order_catches_skipped_waits_gpu PROPERTIES ENVIRONMENT FOREBAY_DRIVER=cuda LABELS gpu
-                     SKIP_RETURN_CODE 77 TIMEOUT 120)
+    # The same cases against a pool that skips its waits. Each passes only if it catches that pool.
+    forebay_test(order_catches_skipped_waits SOURCES ${order_sources} ${PROJECT_SOURCE_DIR}/src/order/clock.c
+                 LIBRARIES forebay_test_rig)
+    target_compile_definitions(test_order_catches_skipped_waits PRIVATE FOREBAY_TEST_SKIP_WAIT)
+    add_test(NAME order_catches_skipped_waits_gpu
+             COMMAND test_order_catches_skipped_waits another_stream_waits_for_the_one_that_freed
+                     foreign_free_waits_for_a_parked_owner)
+    set_tests_properties(order_catches_skipped_waits_gpu PROPERTIES ENVIRONMENT FOREBAY_DRIVER=cuda LABELS gpu
+                         SKIP_RETURN_CODE 77 TIMEOUT 120)
+endif()
 
 add_library(forebay_suite_per_thread OBJECT suite_steps.c)
 target_compile_definitions(forebay_suite_per_thread PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)

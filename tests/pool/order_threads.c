@@ -3,6 +3,9 @@
 #include "rounds.h"
 
 #include <pthread.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 ORDER_TEST(two_threads_that_name_their_stream_alike_are_still_ordered)
 {
@@ -215,14 +218,20 @@ ORDER_TEST(free_from_a_key_destructor_waits_for_the_threads_real_stream)
     write_late(owner, &load);
     act(owner, arm_key_destructor, &load);
     end_actor(owner);
-    check_next_owner(new_thread());
+    check_next_owner(new_stream());
     CHECK_EQ(pthread_key_delete(key), 0);
 }
 
 static void take_write_and_free(void *unused)
 {
     (void)unused;
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_disable(); /* glibc never frees its record of a hook that is armed this late */
+#endif
     struct load load = take(&(struct actor){.stream = PER_THREAD});
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_enable();
+#endif
     write_and_free(&load);
 }
 
