@@ -277,7 +277,7 @@ int command_report(int argc, char **argv)
 {
     struct request request = {0};
     int status = read_request(argc, argv, &request);
-    if (status != GO_ON)
+    if (status != GO_ON || !request.path)
         return status;
     char output[PATH_MAX + 8];
     snprintf(output, sizeof output, strcmp(request.path, "-") == 0 ? "%s" : "%s.html", request.path);

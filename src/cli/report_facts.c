@@ -73,7 +73,7 @@ static void name_groups(struct member *members, uint32_t count, struct group *gr
 {
     for (uint32_t i = 0; i < count; i++)
         members[i].group = NAMED_GROUPS;
-    for (uint8_t group = 0; group < NAMED_GROUPS; group++) {
+    for (int group = 0; group < NAMED_GROUPS; group++) {
         struct member *highest = NULL;
         for (struct member *member = members; member < members + count; member++) {
             if (member->group == NAMED_GROUPS &&
@@ -81,7 +81,7 @@ static void name_groups(struct member *members, uint32_t count, struct group *gr
                 highest = member;
         }
         if (highest)
-            highest->group = group;
+            highest->group = (uint8_t)group;
     }
     for (uint32_t i = 0; i < count; i++)
         groups[members[i].group].members++;
