@@ -152,7 +152,7 @@ FOREBAY_API void forebay_torch_set_memory_fraction(double /*fraction*/, int /*de
 }
 
 // A capture need not allocate, so the pool may never see it. Until it ends, no pool may use a wide fence.
-// NOLINTNEXTLINE(performance-unnecessary-value-param): PyTorch's signature.
+// NOLINTBEGIN(performance-unnecessary-value-param): PyTorch's signature.
 FOREBAY_API void forebay_torch_begin_capture(int device, graph_pool_id id,
                                              std::function<bool(forebay_stream)>)
 {
@@ -160,6 +160,7 @@ FOREBAY_API void forebay_torch_begin_capture(int device, graph_pool_id id,
     captures().open.emplace(device, id);
     forebay_wide_fences_hold();
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 FOREBAY_API void forebay_torch_end_capture(int device, graph_pool_id id)
 {
