@@ -79,7 +79,7 @@ static char *put_time(char *out, uint64_t time_ns, struct second *second)
     return put_digits(out, (uint32_t)(time_ns - second->start_ns) / 1000, 6);
 }
 
-static char *put_row(char *out, const struct trace_row *row, struct second *second)
+static char *put_row(char *out, const struct entry *row, struct second *second)
 {
     out = put_decimal(out, row->thread);
     *out++ = ',';
@@ -99,32 +99,43 @@ static char *put_row(char *out, const struct trace_row *row, struct second *seco
     return out;
 }
 
-/* The runs form a heap, with the earliest next row on top. */
-static void sift_down(struct trace_run *runs, size_t count, size_t at)
+/* The cursors form a heap, with the earliest next row on top. */
+static void sift_down(struct cursor *heap, size_t count, size_t at)
 {
-    struct trace_run sinking = runs[at];
+    struct cursor sinking = heap[at];
     for (size_t child = 2 * at + 1; child < count; at = child, child = 2 * at + 1) {
         if (child + 1 < count)
-            child += runs[child + 1].next->time_ns < runs[child].next->time_ns;
-        if (sinking.next->time_ns <= runs[child].next->time_ns)
+            child += heap[child + 1].next->time_ns < heap[child].next->time_ns;
+        if (sinking.next->time_ns <= heap[child].next->time_ns)
             break;
-        runs[at] = runs[child];
+        heap[at] = heap[child];
     }
-    runs[at] = sinking;
+    heap[at] = sinking;
 }
 
-size_t trace_format(struct trace_run *runs, size_t count, char *text)
+static void advance_first(struct merge *merge)
+{
+    struct cursor *first = merge->cursors;
+    struct sheet *sheet = first->sheet;
+    __builtin_prefetch(first->next + 8); /* the rows were written on another core */
+    if (likely(++first->next != sheet->entries + sheet->count))
+        return;
+    *first =
+        sheet->next ? (struct cursor){sheet->next->entries, sheet->next} : merge->cursors[--merge->count];
+    sheet->next = merge->spent;
+    merge->spent = sheet;
+}
+
+size_t trace_format(struct merge *merge, char *text, size_t capacity)
 {
     char *out = text;
     struct second second = second_of(0);
-    for (size_t at = count / 2; at > 0; at--)
-        sift_down(runs, count, at - 1);
-    while (count) {
-        __builtin_prefetch(runs->next + 8); /* the rows were written on another core */
-        out = put_row(out, runs->next++, &second);
-        if (runs->next == runs->end)
-            runs[0] = runs[--count];
-        sift_down(runs, count, 0);
+    for (size_t at = merge->count / 2; at > 0; at--)
+        sift_down(merge->cursors, merge->count, at - 1);
+    while (merge->count && (size_t)(out - text) + TRACE_ROW_MOST_BYTES <= capacity) {
+        out = put_row(out, merge->cursors->next, &second);
+        advance_first(merge);
+        sift_down(merge->cursors, merge->count, 0);
     }
     return (size_t)(out - text);
 }

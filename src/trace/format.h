@@ -1,17 +1,38 @@
-/* Turns runs of rows, each in order of time, into the text of a log. */
+/* Turns chains of sheets, each in order of time, into the text of a log. */
 #ifndef FOREBAY_TRACE_FORMAT_H
 #define FOREBAY_TRACE_FORMAT_H
 
 #include "trace/log.h"
 
+#define SHEET_BYTES (64 * KIB)
 enum { TRACE_ROW_MOST_BYTES = 120 };
 
-struct trace_run {
-    const struct trace_row *next;
-    const struct trace_row *end;
+/* A row as it waits to be written. */
+struct entry {
+    uint64_t time_ns, pointer, bytes, stream;
+    uint32_t thread;
+    enum trace_action action;
 };
 
-/* Merges the runs, none of them empty, by time, and uses them up. Returns the length of the text. */
-size_t trace_format(struct trace_run *runs, size_t count, char *text);
+struct sheet {
+    struct sheet *next;
+    size_t count; /* never 0 */
+    struct entry entries[SHEET_BYTES / sizeof(struct entry) - 1];
+};
+
+/* What is left of one chain. */
+struct cursor {
+    const struct entry *next;
+    struct sheet *sheet;
+};
+
+struct merge {
+    struct cursor *cursors;
+    size_t count;
+    struct sheet *spent; /* a chain of those that are used up, for the caller to take */
+};
+
+/* Writes the earliest rows that fit, and returns their length. The merge is over when its count is 0. */
+size_t trace_format(struct merge *merge, char *text, size_t capacity);
 
 #endif

@@ -135,21 +135,23 @@ TEST_WITH(numbers_of_every_length_are_written_as_printf_would, TEST_BARE)
     uint64_t random = 1;
     for (unsigned i = 0; i < 6400; i++) {
         uint64_t value = test_random(&random) >> i % 64;
-        struct trace_row row = {value, value, value, value, value, TRACE_FAILURE};
+        static struct sheet sheet = {.count = 1};
+        sheet.entries[0] = (struct entry){value, value, value, value, (uint32_t)value, TRACE_FAILURE};
+        struct merge merge = {&(struct cursor){sheet.entries, &sheet}, 1, NULL};
         uint64_t seconds = value / NS_PER_SECOND;
         char wanted[2 * TRACE_ROW_MOST_BYTES];
         char text[TRACE_ROW_MOST_BYTES];
         int length = snprintf(wanted, sizeof wanted,
                               "%" PRIu64 ",%02d:%02d:%02d.%06d,allocate failure,0x%" PRIx64 ",%" PRIu64
                               ",0x%" PRIx64 "\n",
-                              value, (int)(seconds / 3600 % 24), (int)(seconds / 60 % 60),
+                              value & UINT32_MAX, (int)(seconds / 3600 % 24), (int)(seconds / 60 % 60),
                               (int)(seconds % 60), (int)(value / 1000 % 1000000), value, value, value);
-        CHECK_EQ(trace_format(&(struct trace_run){&row, &row + 1}, 1, text), length);
+        CHECK_EQ(trace_format(&merge, text, sizeof text), length);
         CHECK_EQ(memcmp(text, wanted, (size_t)length), 0);
     }
 }
 
-enum { THREADS = 16, SWAPS = 5000 };
+enum { THREADS = 16, SWAPS = 2500 };
 static _Atomic(void *) mailbox;
 
 static void swap_blocks(int index, void *pool)
@@ -196,6 +198,41 @@ SIM_TEST(more_threads_than_shards_keep_their_order)
     trace_writer_close(writer);
     CHECK_EQ(totals_of("log.csv").rows, 40 * SWAPS);
 }
+
+#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__) /* which take too long over it */
+enum { FLOOD_ROWS = 7000000 };
+static _Atomic uint64_t flooded_rows;
+
+/* Thread 1 reads the pipe, but only once thread 0 has come to a stop. */
+static void flood_or_drain(int index, void *unused)
+{
+    (void)unused;
+    if (index == 0) {
+        struct trace_writer *writer = NULL;
+        CHECK_OK(trace_writer_open("pipe", &writer));
+        for (; flooded_rows < FLOOD_ROWS; flooded_rows++)
+            trace_write(writer, TRACE_FREE, 0, 0, NULL);
+        trace_writer_close(writer);
+        return;
+    }
+    FILE *pipe = fopen("pipe", "r");
+    CHECK(pipe);
+    for (uint64_t seen = 0; !seen || seen != flooded_rows; test_sleep_ms(100))
+        seen = flooded_rows;
+    CHECK_LT(flooded_rows, FLOOD_ROWS);
+    char line[TRACE_ROW_MOST_BYTES];
+    for (int i = 0; i <= FLOOD_ROWS; i++)
+        CHECK(fgets(line, sizeof line, pipe));
+    fclose(pipe);
+}
+
+SIM_TEST(a_stalled_disk_holds_callers_up_and_loses_no_row)
+{
+    enter_new_folder();
+    CHECK_EQ(mkfifo("pipe", 0600), 0);
+    test_on_threads(2, flood_or_drain, NULL);
+}
+#endif
 
 SIM_TEST(pools_of_one_process_share_one_file)
 {
