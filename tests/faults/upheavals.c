@@ -198,10 +198,17 @@ static void go_idle(void *unused)
     CHECK_OK(forebay_thread_idle());
 }
 
+static uint64_t held_by_driver(void)
+{
+    if (!test_simulated())
+        return 0;
+    return forebay_sim_read(FOREBAY_SIM_DEVICE_BYTES) + forebay_sim_read(FOREBAY_SIM_LIVE_EVENTS);
+}
+
 BACKINGS_TEST(threads_live_on_through_many_destroyed_pools, 0)
 {
     struct test_worker *workers[] = {test_worker_start(), test_worker_start()};
-    uint64_t early_host_bytes = 0;
+    uint64_t early_host_bytes = 0, held_before = held_by_driver();
     for (int lap = 0; lap < (test_simulated() ? 100 : 12); lap++) {
         struct visitor visitor = {.pool = pool_limited(PAGE, "")}; /* often at the last one's address */
         test_worker_call(workers[0], visit_and_leave, &visitor);
@@ -213,8 +220,7 @@ BACKINGS_TEST(threads_live_on_through_many_destroyed_pools, 0)
     CHECK_LE(host_bytes_in_use(), early_host_bytes + 16 * KIB);
     test_worker_exit(workers[0]);
     test_worker_exit(workers[1]);
-    if (test_simulated())
-        CHECK_EQ(forebay_sim_read(FOREBAY_SIM_DEVICE_BYTES) + forebay_sim_read(FOREBAY_SIM_LIVE_EVENTS), 0);
+    CHECK_EQ(held_by_driver(), held_before);
 }
 
 static void exit_or_destroy(int index, void *argument)

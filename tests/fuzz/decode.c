@@ -12,6 +12,7 @@ static const char *const pools[] = {
     "",
     "headroom=0",
     "release_threshold=4MiB",
+    "headroom=0,debug=on",
     "backing=plain,limit=24MiB",
     "backing=plain,headroom=0,release_threshold=0",
     "backing=pinned,limit=24MiB",

@@ -4,7 +4,7 @@
 
 #include "play.h"
 
-void injector_start(struct fault fault);
+void injector_start(struct fault chosen);
 /* No later call is failed. */
 void injector_stop(void);
 

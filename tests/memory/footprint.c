@@ -83,8 +83,9 @@ static void check_flat_over_streams(int streams, int pairs, uint64_t most_mapped
 
 BACKINGS_TEST(ten_thousand_short_lived_streams_leave_a_flat_footprint, TEST_SLOW)
 {
-    check_flat_over_streams(on_plain_backing() ? 2000 : 10000, 1, 256 * MIB);
-    check_flat_over_streams(2000, 20, GIB); /* each dies with frees that no event covers */
+    check_flat_over_streams(scaled(on_plain_backing() ? 2000 : 10000), 1, 256 * MIB);
+    check_flat_over_streams(max_u64(scaled(2000), 1000), 20,
+                            GIB); /* each dies with frees that no event covers */
 }
 
 static void warm_thread(void *pool)

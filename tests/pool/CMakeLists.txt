@@ -22,7 +22,7 @@ if(NOT FOREBAY_SANITIZE)
              COMMAND test_order_catches_skipped_waits another_stream_waits_for_the_one_that_freed
                      foreign_free_waits_for_a_parked_owner)
     set_tests_properties(order_catches_skipped_waits_gpu PROPERTIES ENVIRONMENT FOREBAY_DRIVER=cuda LABELS gpu
-                         SKIP_RETURN_CODE 77 TIMEOUT 120)
+                         SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu TIMEOUT 120)
 endif()
 
 add_library(forebay_suite_per_thread OBJECT suite_steps.c)

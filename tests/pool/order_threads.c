@@ -222,6 +222,30 @@ ORDER_TEST(free_from_a_key_destructor_waits_for_the_threads_real_stream)
     CHECK_EQ(pthread_key_delete(key), 0);
 }
 
+static void only_write(void *load)
+{
+    write_late(&(struct actor){.stream = PER_THREAD}, load);
+}
+
+static void arm_both_destructors(void *load)
+{
+    CHECK(process_at_thread_exit(only_write, load));
+    arm_key_destructor(load);
+}
+
+/* The kernel comes after the pool's hook, and the free after the driver has forgotten that stream. */
+ORDER_TEST(free_from_a_key_destructor_waits_for_a_thread_local_destructors_kernel)
+{
+    CHECK_EQ(pthread_key_create(&key, only_free), 0);
+    struct actor *owner = new_thread();
+    struct load load;
+    act(owner, arm_both_destructors, &load);
+    load = take(owner);
+    end_actor(owner);
+    check_next_owner(new_stream());
+    CHECK_EQ(pthread_key_delete(key), 0);
+}
+
 static void take_write_and_free(void *unused)
 {
     (void)unused;

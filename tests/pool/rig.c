@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MARK_BYTES = 256, LATE_NS = 20000000, WARM_FREES = 40 };
+enum { MARK_BYTES = 256, LATE_NS = 5000000, WARM_FREES = 40 };
 
 static const char *backing;
 

@@ -17,9 +17,9 @@ struct soak {
     _Atomic uint64_t threads, streams, graphs, spills, forbidden;
 };
 
-/* One thread's life: some hundreds of steps. */
-void soak_live(void *soak);
-forebay_oom_answer soak_spill(forebay_pool *pool, size_t bytes, unsigned attempt, void *soak);
+/* One thread's life: some hundreds of steps. The argument, here and below, is the soak. */
+void soak_live(void *argument);
+forebay_oom_answer soak_spill(forebay_pool *pool, size_t bytes, unsigned attempt, void *argument);
 void soak_empty_table(struct soak *soak);
 
 #endif
