@@ -175,8 +175,6 @@ static void put_log(FILE *out, const struct log_file *log)
     put_number(out, "steps", log->steps);
     put_number(out, "durationNs", log->timed ? log->last_ns - log->first_ns : 0);
     put_number(out, "threadCount", log->totals.threads);
-    put_number(out, "liveAtEnd", log->totals.live_bytes);
-    put_number(out, "blocksAtEnd", log->totals.live_blocks);
     put_number(out, "unmatchedFrees", log->totals.unmatched_frees);
     put_number(out, "missingFrees", log->totals.missing_frees);
     put_number(out, "cutLine", log->cut_line);
@@ -197,6 +195,7 @@ static void put_data(FILE *out, const struct log_file *log, const struct facts *
     put_number(out, "peakMapped", facts->run.stats.peak_mapped_bytes);
     put_number(out, "limit", facts->run.stats.limit_bytes);
     put_number(out, "foreignFrees", facts->run.stats.foreign_frees);
+    put_number(out, "blocksAtEnd", facts->run.stats.live_blocks);
     put_number(out, "refusalCount", facts->refusal_count);
     put_groups(out, "threads", facts->groups[BY_THREAD]);
     put_groups(out, "streams", facts->groups[BY_STREAM]);

@@ -210,7 +210,7 @@ function drawRefusals() {
     if (data.refusalCount > list.length)
         list.push(html("p", {class: "soft"}, `These are the first ${list.length} of ${count(data.refusalCount)}.`));
     byId("refusals").hidden = !data.refusalCount;
-    replaceBody("refusals", ...list);
+    replaceBody("refusals", html("div", {class: "list"}, ...list));
 }
 
 function verdict() {
@@ -252,7 +252,7 @@ function drawHeading() {
         figure("Allocations", count(data.allocations), counted(data.foreignFrees, "foreign free")),
         figure("Refusals", count(data.refusalCount), data.limit ? `limit ${size(data.limit)}` : "replayed with no limit",
                data.refusalCount ? "bad" : ""),
-        figure("Live at the end", size(data.liveAtEnd), counted(data.blocksAtEnd, "block")));
+        figure("Live at the end", size(data.samples.at(-1)?.live ?? 0), counted(data.blocksAtEnd, "block")));
 }
 
 function drawNotes() {
@@ -260,6 +260,7 @@ function drawNotes() {
         data.cutLine && `Line ${count(data.cutLine)} is cut off, and was left out.`,
         data.unmatchedFrees && `Left out: ${counted(data.unmatchedFrees, "free")} of blocks from before the log began.`,
         data.missingFrees && `Made up: ${counted(data.missingFrees, "free")} of pointers that were allocated twice.`,
+        data.refusals.some(refusal => !refusal.logged) && "Blocks that the replay refused do not count as live.",
         `Live bytes are the sizes asked for, and count under the thread and stream that allocated them. Mapped ` +
         `bytes and foreign frees come from a replay by forebay ${data.version} on the simulated device` +
         (data.options ? `, with ${data.options}.` : ".")];

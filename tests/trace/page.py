@@ -85,6 +85,7 @@ class Page(unittest.TestCase):
         seen = self.open_report(rows, "--options", "limit=64MiB")
         first, text = seen["first"], seen["first"]["text"]
         self.assertIn("Peak live48.00 MiB50,331,648 bytes", text["figures"])
+        self.assertIn("Live at the end17.00 MiB2 blocks", text["figures"])
         self.assertIn("48.00 MiB in 2 blocks, at line 6", text["peak"])
         self.assertEqual(
             first["peakRows"], [["32.00 MiB", "8", "0x55aa", "6"], ["16.00 MiB", "7", "per-thread", "5"]]
