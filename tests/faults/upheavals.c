@@ -28,7 +28,7 @@ static void find_the_context_lost(void *argument)
     (void)forebay_thread_idle();
 }
 
-BACKINGS_TEST(after_a_reset_allocations_are_refused_and_frees_succeed, 0)
+BACKINGS_TEST(after_a_reset_allocations_are_refused_and_frees_succeed, TEST_ALONE)
 {
     struct visitor awake = {.pool = pool_new("")}, asleep = awake;
     forebay_pool *pool = awake.pool;
@@ -147,6 +147,7 @@ static void fork_or_churn(int index, void *pool)
 TEST(a_forked_child_is_refused_and_the_parent_goes_on)
 {
     forebay_pool *pool = pool_new("");
+    forks_done = false;
     test_on_threads(3, fork_or_churn, pool);
     pool_end(pool);
 }

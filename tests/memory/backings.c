@@ -221,6 +221,7 @@ TEST(pages_are_exportable_and_rdma_capable_only_when_asked)
         CHECK_EQ(last_properties.requestedHandleTypes, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
     if (make_pages("rdma=on"))
         CHECK_EQ(last_properties.allocFlags.gpuDirectRDMACapable, 1);
+    driver.cuMemCreate = real_create;
     forebay_pool *pool = NULL;
     CHECK_NE(forebay_pool_create("exportable=on,backing=plain", &pool), FOREBAY_OK);
     CHECK_CONTAINS(forebay_last_error(), "exportable");

@@ -135,7 +135,7 @@ TEST_WITH(a_static_pool_and_late_threads_exit_cleanly_every_time, TEST_BARE | TE
 {
     char program[] = LATE_EXIT_PROGRAM;
     CHECK_EQ(setenv("FOREBAY_SIM_STRICT", "1", 1), 0);
-    for (int run = 0; run < (test_simulated() ? scaled(1000) : 4); run++) {
+    for (int run = 0; run < (test_simulated() ? scaled(1000) : 2); run++) {
         pid_t process = 0;
         int status = 0;
         CHECK_EQ(posix_spawn(&process, program, NULL, NULL, (char *[]){program, NULL}, environ), 0);

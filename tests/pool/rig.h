@@ -8,8 +8,7 @@
 #define PER_THREAD FOREBAY_STREAM_PER_THREAD
 #define PAGE (2 * MIB) /* of a pool whose limit is at most 4 GiB */
 
-/* A case that runs on the virtual backing and then on the plain one, in one process, since a process
- * costs a GPU far more than a test does. */
+/* A case that runs on the virtual backing and then on the plain one. */
 #define BACKINGS_TEST(name, flags)     \
     static void name##_body(void);     \
     TEST_WITH(name, flags)             \

@@ -105,6 +105,10 @@ static void write_step(void *argument)
     size_t bytes = round_down(step->load.block_bytes / step->parts, 256);
     if (step->late)
         be_late(step->stream);
+#ifdef FOREBAY_TEST_SKIP_WAIT
+    if (step->late)
+        test_spin(step->stream, 100000000); /* here a slow host would fail the case, so leave it ample time */
+#endif
     for (size_t i = 0; i < step->load.count; i++)
         paint(step->stream, step->load.blocks[i] + step->part * bytes, bytes, step->seed + i);
 }
@@ -210,6 +214,7 @@ static void run_shapes(void)
 void run_rounds(void (*body)(void))
 {
     now.body = body;
+    now.early_reuses = 0;
     on_both_backings(run_shapes);
 #ifdef FOREBAY_TEST_SKIP_WAIT
     if (!now.early_reuses)
