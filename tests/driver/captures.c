@@ -345,6 +345,7 @@ static void give_user_object(CUstream stream)
 {
     CUgraph graph = NULL;
     CUuserObject object = NULL;
+    released = false;
     capture_id(stream, &graph);
     CHECK_CUDA(driver.cuUserObjectCreate(&object, NULL, note_release, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
     CHECK_CUDA(driver.cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE));

@@ -8,8 +8,8 @@
 #define LEGACY CU_STREAM_LEGACY
 #define PAGE_BYTES (2 * MIB)
 
-/* Long enough for a GPU that other cases share; and how long work that must not end is watched. */
-enum { SOON_MS = 5000, A_WHILE_MS = 40 };
+/* Long enough for a busy machine; and how long work that must not end is watched. */
+enum { SOON_MS = 2000, A_WHILE_MS = 15 };
 
 /* A call that the library's own table lacks, as the driver gives it at that version. */
 #define FIND_CALL(name, version) ((PFN_##name##_v##version)find_call(#name, version, false))

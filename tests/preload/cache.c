@@ -38,7 +38,7 @@ PRELOADED(an_allocation_never_waits_for_the_device)
     test_gate_open(gate);
 }
 
-TEST_EACH(a_block_has_the_alignment_and_range_that_were_asked_for, TEST_BARE, 2)
+TEST_EACH(a_block_has_the_alignment_and_range_that_were_asked_for, TEST_GROUPED, 2)
 {
     start(test_variant ? "mode=fast" : "");
     device_free(device_alloc(5000));
@@ -55,7 +55,7 @@ TEST_EACH(a_block_has_the_alignment_and_range_that_were_asked_for, TEST_BARE, 2)
     }
 }
 
-TEST_EACH(bad_calls_get_the_errors_of_the_driver, TEST_BARE, 2)
+TEST_EACH(bad_calls_get_the_errors_of_the_driver, TEST_GROUPED, 2)
 {
     CUcontext context = start(test_variant ? "mode=fast" : "");
     CUdeviceptr block = device_alloc(4096);
@@ -235,7 +235,7 @@ static void churn(int index, void *unused)
     }
 }
 
-TEST_EACH(threads_never_share_a_block, TEST_BARE, 2)
+TEST_EACH(threads_never_share_a_block, TEST_GROUPED, 2)
 {
     start(test_variant ? "mode=fast" : "");
     test_on_threads(8, churn, NULL);

@@ -36,7 +36,7 @@ SIM_PRELOADED(fast_blocks_are_carved_from_pages)
     CHECK_LE(device_bytes() - before, 32 * MIB);
 }
 
-TEST_EACH(a_fast_block_refuses_export_and_names_the_option, TEST_BARE, 2)
+TEST_EACH(a_fast_block_refuses_export_and_names_the_option, TEST_GROUPED, 2)
 {
     CUipcMemHandle handle;
     char said[512] = "";
@@ -53,7 +53,7 @@ TEST_EACH(a_fast_block_refuses_export_and_names_the_option, TEST_BARE, 2)
 }
 
 /* Device 1 writes into device 0's block, which was made before or after access was given. */
-TEST_EACH(a_peer_reaches_a_block_and_its_free_covers_the_peer, TEST_BARE, 4)
+TEST_EACH(a_peer_reaches_a_block_and_its_free_covers_the_peer, TEST_GROUPED, 4)
 {
     CUcontext owner = start(test_variant % 2 ? "mode=fast" : "");
     CUdeviceptr block = test_variant / 2 ? device_alloc(MIB) : 0;

@@ -19,7 +19,7 @@ CUcontext start(const char *options)
     const cuuint64_t per_thread = CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
     Dl_info place;
     setenv("FOREBAY_CONF", options, 1);
-    CUcontext context = test_use_device(0);
+    CUcontext context = test_start_in_group(options);
     CHECK(dladdr((void *)driver.cuMemAlloc, &place));
     CHECK_CONTAINS(place.dli_fname, "libforebay_preload");
 

@@ -4,7 +4,7 @@
 
 #include "test.h"
 
-#define PRELOADED(name) TEST_WITH(name, TEST_BARE)
+#define PRELOADED(name) TEST_WITH(name, TEST_GROUPED)
 #define SIM_PRELOADED(name) TEST_WITH(name, TEST_BARE | TEST_SIM_ONLY)
 
 /* The calls that the harness's table lacks, found as the CUDA runtime finds them. */

@@ -29,7 +29,7 @@ static void trim_default_pool(void *unused)
     CHECK_CUDA(more.pool_trim(pool, 0));
 }
 
-TEST_EACH(a_capture_survives_what_other_threads_may_do_meanwhile, TEST_BARE, 2)
+TEST_EACH(a_capture_survives_what_other_threads_may_do_meanwhile, TEST_GROUPED, 2)
 {
     start(test_variant ? "mode=fast" : "");
     CUstream captured = test_stream();
@@ -120,7 +120,7 @@ TEST_EACH(the_end_of_a_context_takes_its_memory_along, TEST_BARE, 6)
     }
 }
 
-PRELOADED(a_stream_ordered_block_outlives_a_reset)
+TEST_WITH(a_stream_ordered_block_outlives_a_reset, TEST_BARE)
 {
     start("");
     uint64_t before = test_simulated() ? device_bytes() : 0;
@@ -135,7 +135,7 @@ PRELOADED(a_stream_ordered_block_outlives_a_reset)
         CHECK_EQ(device_bytes(), before);
 }
 
-TEST_EACH(each_context_has_its_own_blocks_whoever_frees_them, TEST_BARE, 4)
+TEST_EACH(each_context_has_its_own_blocks_whoever_frees_them, TEST_GROUPED, 4)
 {
     CUcontext first = start(test_variant % 2 ? "mode=fast" : "");
     CUstream stream = test_stream();
@@ -188,7 +188,7 @@ SIM_PRELOADED(a_static_destructor_may_free_a_block_of_the_pool)
     CHECK_EQ(atexit(free_after_main), 0);
 }
 
-TEST_EACH(a_program_may_have_forebay_pools_of_its_own, TEST_BARE, 2)
+TEST_EACH(a_program_may_have_forebay_pools_of_its_own, TEST_GROUPED, 2)
 {
     forebay_pool *pool = NULL;
     void *block = NULL;

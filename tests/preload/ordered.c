@@ -71,7 +71,7 @@ SIM_PRELOADED(the_usual_pair_makes_only_driver_calls_that_scale)
              forebay_sim_calls("cuCtxGetId") + forebay_sim_calls("cuStreamIsCapturing"));
 }
 
-TEST_EACH(either_free_takes_either_pointer, TEST_BARE, 2)
+TEST_EACH(either_free_takes_either_pointer, TEST_GROUPED, 2)
 {
     start(test_variant ? "mode=fast" : "");
     CUstream stream = test_stream();
@@ -128,7 +128,7 @@ PRELOADED(usage_queries_and_trim_cover_the_blocks_that_we_serve)
 }
 
 /* Set before or after the first block, and followed by a synchronise of the context or the stream. */
-TEST_EACH(a_release_threshold_holds_after_a_synchronise, TEST_BARE, 4)
+TEST_EACH(a_release_threshold_holds_after_a_synchronise, TEST_GROUPED, 4)
 {
     CUmemoryPool pool = NULL;
     start("");
@@ -228,7 +228,7 @@ TEST_EACH(a_pool_for_decompression_is_served_only_with_memory_that_allows_it, TE
     CHECK_EQ(forebay_sim_calls("cuMemAllocFromPoolAsync"), test_variant);
 }
 
-TEST_EACH(another_device_uses_and_frees_a_block_of_a_pool_opened_to_it, TEST_BARE, 2)
+TEST_EACH(another_device_uses_and_frees_a_block_of_a_pool_opened_to_it, TEST_GROUPED, 2)
 {
     CUmemAccessDesc grant = {{CU_MEM_LOCATION_TYPE_DEVICE, 1}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     CUcontext owner = start("");

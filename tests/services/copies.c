@@ -29,10 +29,10 @@ TEST_EACH(a_blocking_copy_returns_with_the_streams_earlier_writes, 0, 3)
     CUstream stream = streams[test_variant];
     void *first = device_buffer(sizeof host_words);
     void *second = device_buffer(sizeof host_words);
-    test_fill_late(stream, first, sizeof host_words, 4);
+    test_fill_late(stream, first, sizeof host_words, 40 + test_variant);
     CHECK_OK(forebay_copy(second, first, sizeof host_words, stream));
     CHECK_OK(forebay_copy_sync(host_words, second, sizeof host_words, stream));
-    check_host_pattern(4);
+    check_host_pattern(40 + test_variant);
 }
 
 TEST(a_blocking_fill_is_done_on_return_and_waits_for_no_other_stream)

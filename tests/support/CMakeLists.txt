@@ -4,7 +4,7 @@
 # the simulated driver. GPU adds <name>_gpu, labelled gpu; SIM_ONLY, the default, does not.
 # BOTH_STREAM_MODES does it all again as <name>_ptds, compiled for per-thread default streams.
 
-add_library(forebay_test_support STATIC runner.c checks.c device.c threads.c sim_controls.c)
+add_library(forebay_test_support STATIC runner.c case.c leftovers.c checks.c device.c threads.c sim_controls.c)
 target_include_directories(forebay_test_support PUBLIC .)
 target_link_libraries(forebay_test_support PUBLIC forebay_core)
 if(TARGET forebay_sim)
@@ -33,7 +33,7 @@ function(forebay_test name)
         if(arg_GPU)
             add_test(NAME ${test}_gpu COMMAND test_${test})
             set_tests_properties(${test}_gpu PROPERTIES ENVIRONMENT FOREBAY_DRIVER=cuda LABELS gpu
-                                 SKIP_RETURN_CODE 77 TIMEOUT ${arg_TIMEOUT})
+                                 SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu TIMEOUT ${arg_TIMEOUT})
         endif()
     endforeach()
     if(arg_BOTH_STREAM_MODES)

@@ -24,7 +24,7 @@ void test_skip(const char *reason)
 {
     puts(reason);
     (void)fflush(stdout);
-    _exit(EXIT_SKIPPED);
+    end_skipped_case();
 }
 
 void test_check_status(const char *file, int line, const char *call, int found, int wanted)

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_BENCHES = 256, GATES = 32768, MS = 1000000, LATE_MS = 50, GATE_LIMIT_MS = 10000 };
+enum { MOST_BENCHES = 256, GATES = 32768, MS = 1000000, LATE_MS = 5 };
 
 struct test_gate {
     struct kernels_flag flag;
@@ -115,6 +115,7 @@ static CUstream new_stream(unsigned flags)
 {
     CUstream stream = NULL;
     CHECK_CUDA(driver.cuStreamCreate(&stream, flags));
+    leftovers_note_stream(stream);
     return stream;
 }
 
@@ -202,10 +203,24 @@ void check_expectations(void)
 {
     for (int i = 0; i < bench_count; i++) {
         unsigned long long id = 0;
-        if (!benches[i].expecting || driver.cuCtxGetId(benches[i].context, &id) || id != benches[i].id)
+        if (!atomic_exchange(&benches[i].expecting, false) || driver.cuCtxGetId(benches[i].context, &id) ||
+            id != benches[i].id)
             continue;
         CHECK_CUDA(driver.cuCtxSetCurrent(benches[i].context));
         CHECK_EQ(test_wrong_words(), 0);
+    }
+}
+
+void open_leftover_gates(void)
+{
+    for (struct bench *bench = benches; bench < benches + bench_count; bench++) {
+        unsigned long long id = 0;
+        unsigned used = atomic_exchange(&bench->gates_used, 0);
+        if (!used || bench->context != benches[0].context || driver.cuCtxGetId(bench->context, &id) ||
+            id != bench->id)
+            continue;
+        for (unsigned i = 0; i < used && i < GATES; i++)
+            bench->pinned->gates[i].flag.open = 1;
     }
 }
 
@@ -222,7 +237,7 @@ static struct test_gate *close_gate(CUstream stream, unsigned limit_ms)
 
 struct test_gate *test_gate_close(CUstream stream)
 {
-    return close_gate(stream, GATE_LIMIT_MS);
+    return close_gate(stream, test_simulated() ? 10000 : 5000);
 }
 
 void test_gate_open(struct test_gate *gate)

@@ -1,4 +1,4 @@
-/* main: forks a process for each case. The parent never touches CUDA, so that its children may. */
+/* main: runs the cases, one at a time, in child processes. It never touches CUDA, so that they may. */
 #include "support.h"
 
 #include <fnmatch.h>
@@ -7,26 +7,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MOST_CASES = 4096, LIMIT_S = 30, SLOW_LIMIT_S = 300, GPU_JOBS = 4 };
+enum { MOST_CASES = 4096 };
 
-struct test_case {
-    char name[128];
-    void (*run)(void);
-    unsigned flags;
-    int variant;
-    pid_t process; /* while it runs */
-    FILE *output;
-    uint64_t start_ns;
-};
-
-int test_variant;
 static struct test_case cases[MOST_CASES];
 static int case_count;
-static int running, passed, failed, skipped;
-static bool verbose, stop_at_failure, no_gpu;
+static int passed, failed, skipped;
+static bool simulated, sharing, verbose, stop_at_failure, no_gpu;
+static FILE *output; /* of the child that is running */
+
+static struct {
+    pid_t process; /* 0 for none */
+    int socket;    /* takes a case's number, and gives a reply */
+} shared;
 
 void test_register(const char *name, void (*run)(void), unsigned flags, int variants)
 {
@@ -41,59 +37,42 @@ void test_register(const char *name, void (*run)(void), unsigned flags, int vari
     }
 }
 
-static bool simulated;
-
 bool test_simulated(void)
 {
     return simulated;
 }
 
-static void check_reports(void)
+static pid_t start_child(void)
 {
-    if (forebay_sim_reports(FOREBAY_SIM_RACE) || forebay_sim_reports(FOREBAY_SIM_MISUSE))
-        FAIL("the simulator reported:\n%s", forebay_sim_report_text());
-}
-
-__attribute__((noreturn)) static void run_case(const struct test_case *chosen)
-{
-    dup2(fileno(chosen->output), STDOUT_FILENO);
-    dup2(fileno(chosen->output), STDERR_FILENO);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    alarm(chosen->flags & TEST_SLOW ? SLOW_LIMIT_S : LIMIT_S);
-    test_variant = chosen->variant;
-    if (!(chosen->flags & TEST_BARE))
-        test_use_device(0);
-    chosen->run();
-    if (simulated) {
-        forebay_sim_fail(NULL, 0, 0, FOREBAY_SIM_ONCE);
-        check_reports();
-        forebay_sim_set(FOREBAY_SIM_STRICT, 1); /* for what happens from here to the process's end */
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        dup2(fileno(output), STDOUT_FILENO);
+        dup2(fileno(output), STDERR_FILENO);
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
     }
-    check_expectations();
-    exit(EXIT_SUCCESS);
+    return child;
 }
 
-static void start(struct test_case *chosen)
+static int status_of(pid_t child)
 {
-    chosen->output = tmpfile();
-    CHECK(chosen->output);
-    chosen->start_ns = test_now_ns();
-    chosen->process = fork();
-    CHECK(chosen->process >= 0);
-    if (chosen->process == 0)
-        run_case(chosen);
-    running++;
+    int status = 0;
+    CHECK_EQ(waitpid(child, &status, 0), child);
+    return status;
 }
 
-static void show_output(FILE *output)
+static void take_output(bool show)
 {
     char line[1024];
     rewind(output);
-    while (fgets(line, sizeof line, output))
+    while (show && fgets(line, sizeof line, output))
         printf("    %s", line);
+    rewind(output);
+    CHECK_EQ(ftruncate(fileno(output), 0), 0);
 }
 
-static void judge(struct test_case *ended, int status)
+/* status is as from waitpid. */
+static void judge(const char *name, int status, uint64_t start_ns)
 {
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     bool skips = code == EXIT_SKIPPED || code == EXIT_NO_GPU;
@@ -102,27 +81,67 @@ static void judge(struct test_case *ended, int status)
     skipped += skips;
     failed += code != 0 && !skips;
     const char *verdict = skips ? "SKIP" : "FAIL";
-    printf("%s %s (%.2f s)\n", code ? verdict : "ok  ", ended->name,
-           (double)(test_now_ns() - ended->start_ns) / 1e9);
-    if (code || verbose)
-        show_output(ended->output);
+    printf("%s %s (%.2f s)\n", code ? verdict : "ok  ", name, (double)(test_now_ns() - start_ns) / 1e9);
+    take_output(code || verbose);
     if (WIFSIGNALED(status))
         printf("    %s\n", WTERMSIG(status) == SIGALRM ? "Past its time limit" : strsignal(WTERMSIG(status)));
-    (void)fclose(ended->output);
-    ended->process = 0;
-    running--;
 }
 
-static void wait_until_running(int most)
+static void run_alone(const struct test_case *chosen)
 {
-    while (running > most) {
-        int status = 0;
-        pid_t process = wait(&status);
-        CHECK(process > 0);
-        for (int i = 0; i < case_count; i++)
-            if (cases[i].process == process)
-                judge(&cases[i], status);
+    uint64_t start_ns = test_now_ns();
+    pid_t child = start_child();
+    if (child == 0)
+        run_case_and_exit(chosen);
+    judge(chosen->name, status_of(child), start_ns);
+}
+
+static void start_shared(void)
+{
+    int ends[2];
+    CHECK_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), 0);
+    shared.process = start_child();
+    shared.socket = ends[shared.process == 0];
+    close(ends[shared.process != 0]);
+    if (shared.process)
+        return;
+    for (int index = 0; read(shared.socket, &index, sizeof index) == sizeof index;) {
+        struct reply reply = run_case_in_shared_process(&cases[index]);
+        CHECK_EQ(write(shared.socket, &reply, sizeof reply), sizeof reply);
     }
+    exit(EXIT_SUCCESS);
+}
+
+static int stop_shared(void)
+{
+    pid_t process = shared.process;
+    shared.process = 0;
+    close(shared.socket);
+    return status_of(process);
+}
+
+static void retire_shared(void)
+{
+    uint64_t start_ns = test_now_ns();
+    int status = shared.process ? stop_shared() : 0;
+    if (status)
+        judge("the exit of the shared process", status, start_ns);
+}
+
+static void run_shared(int index)
+{
+    uint64_t start_ns = test_now_ns();
+    struct reply reply = {0};
+    if (!shared.process)
+        start_shared();
+    bool alive = send(shared.socket, &index, sizeof index, MSG_NOSIGNAL) == sizeof index &&
+                 read(shared.socket, &reply, sizeof reply) == sizeof reply;
+    cases[index].waiting = reply.put_off;
+    if (!reply.put_off)
+        judge(cases[index].name, alive ? W_EXITCODE(reply.skipped ? EXIT_SKIPPED : 0, 0) : stop_shared(),
+              start_ns);
+    if (reply.spent)
+        retire_shared();
 }
 
 static bool matches(const struct test_case *candidate, const char *pattern)
@@ -154,34 +173,51 @@ static bool all_match_something(char **patterns)
     return true;
 }
 
-static void open_device(void)
+static bool shares(const struct test_case *candidate)
 {
+    return sharing && !(candidate->flags & (TEST_BARE | TEST_ALONE | TEST_SIM_ONLY));
 }
 
-/* A bare case may pass without a GPU, which must not count as having passed on one. */
+static bool should_go_on(void)
+{
+    return !no_gpu && !(failed && stop_at_failure);
+}
+
+/* A bare case may pass or fail without a GPU, and neither must count. This makes no context. */
 static void look_for_gpu(void)
 {
-    struct test_case *probe = &cases[case_count];
-    test_register("a_gpu_is_present", open_device, 0, 1);
-    start(probe);
-    wait_until_running(0);
-    case_count--;
-    passed = 0;
+    pid_t child = start_child();
+    if (child == 0)
+        _exit(driver_load() == FOREBAY_E_NO_DEVICE && puts(forebay_last_error()) >= 0);
+    no_gpu = status_of(child) == W_EXITCODE(1, 0);
+    take_output(no_gpu);
 }
 
-static int run_cases(char **patterns, int jobs)
+/* Returns whether some were put off, for another process. */
+static bool run_one_group(void)
 {
-    if (!simulated)
-        look_for_gpu();
-    for (int i = 0; i < case_count && !no_gpu && !(failed && stop_at_failure); i++) {
-        if (!is_chosen(&cases[i], patterns))
-            continue;
-        bool alone = !simulated && (cases[i].flags & TEST_ALONE);
-        wait_until_running(alone ? 0 : jobs);
-        start(&cases[i]);
-        wait_until_running(alone ? 0 : jobs - 1);
+    bool put_off = false;
+    for (int i = 0; i < case_count && should_go_on(); i++) {
+        if (cases[i].waiting && shares(&cases[i])) {
+            run_shared(i);
+            put_off |= cases[i].waiting;
+        }
     }
-    wait_until_running(0);
+    retire_shared();
+    return put_off;
+}
+
+static int run_cases(char **patterns)
+{
+    for (int i = 0; i < case_count; i++)
+        cases[i].waiting = is_chosen(&cases[i], patterns);
+    while (run_one_group()) {
+    }
+    if (!simulated && passed + failed + skipped == 0)
+        look_for_gpu();
+    for (int i = 0; i < case_count && should_go_on(); i++)
+        if (cases[i].waiting)
+            run_alone(&cases[i]);
     printf("%d passed, %d failed, %d skipped, on %s\n", passed, failed, skipped,
            simulated ? "the simulated driver" : "the CUDA driver");
     if (failed)
@@ -192,28 +228,20 @@ static int run_cases(char **patterns, int jobs)
 int main(int argc, char **argv)
 {
     static const struct option options[] = {{"list", no_argument, NULL, 'l'},
-                                            {"jobs", required_argument, NULL, 'j'},
                                             {"verbose", no_argument, NULL, 'v'},
                                             {"stop-at-failure", no_argument, NULL, 's'},
                                             {NULL, 0, NULL, 0}};
     const char *driver_name = getenv("FOREBAY_DRIVER");
-    const char *jobs_text = getenv("FOREBAY_TEST_JOBS");
+    const char *share = getenv("FOREBAY_TEST_SHARE");
     bool list = false;
     simulated = driver_name && strcmp(driver_name, "sim") == 0;
-    for (int option; (option = getopt_long(argc, argv, "lj:vs", options, NULL)) != -1;) {
+    sharing = share && *share ? strcmp(share, "0") != 0 : !simulated;
+    for (int option; (option = getopt_long(argc, argv, "lvs", options, NULL)) != -1;) {
         if (option == '?')
             return 2;
         list |= option == 'l';
         verbose |= option == 'v';
         stop_at_failure |= option == 's';
-        jobs_text = option == 'j' ? optarg : jobs_text;
-    }
-    int jobs = simulated ? 1 : GPU_JOBS;
-    if (jobs_text)
-        jobs = (int)strtol(jobs_text, NULL, 10);
-    if (jobs < 1) {
-        printf("the number of jobs must be 1 or more, not '%s'\n", jobs_text);
-        return 2;
     }
     char **patterns = argv + optind;
     if (!all_match_something(patterns))
@@ -221,11 +249,13 @@ int main(int argc, char **argv)
     if (list) {
         for (int i = 0; i < case_count; i++)
             if (is_chosen(&cases[i], patterns))
-                puts(cases[i].name);
+                printf("%s%s\n", cases[i].name, sharing && !shares(&cases[i]) ? " (own process)" : "");
         return 0;
     }
     (void)setvbuf(stdout, NULL, _IOLBF, 0); /* or a child would print its parent's buffer again */
+    output = tmpfile();
+    CHECK(output && setvbuf(output, NULL, _IONBF, 0) == 0); /* children share its position */
     /* Streams that share a hardware queue hold each other up, and the default is 8 queues. */
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
-    return run_cases(patterns, jobs);
+    return run_cases(patterns);
 }

@@ -1,11 +1,15 @@
-/* The test harness, for C and C++. It supplies main, and runs each case in a process of its own.
+/* The test harness, for C and C++. It supplies main.
  *
- *     program [--list] [--jobs N] [--verbose] [--stop-at-failure] [PATTERN...]
+ *     program [--list] [--verbose] [--stop-at-failure] [PATTERN...]
  *
- * A pattern is a case's name, with shell wildcards. FOREBAY_DRIVER=sim runs the cases on the simulated
- * driver, where a case also fails if it ends with a race or misuse reported; one that expects a report
- * checks for it and clears it. Otherwise they run on the GPU, several at once, and the program exits with 77
- * when there is none. FOREBAY_TEST_JOBS sets --jobs. A case's output shows only when it fails. */
+ * A pattern is a case's name, with shell wildcards. A case's output shows only when it fails.
+ *
+ * FOREBAY_DRIVER=sim runs the cases on the simulated driver, each in a process of its own. There a case also
+ * fails if it ends with a race or misuse reported; one that expects a report checks for it and clears it.
+ *
+ * Otherwise they run on the GPU, and the program exits with 77 when there is none. A context costs far more
+ * than a case, so there they take turns in one process, each on a new thread, and must not count on static
+ * variables being fresh. FOREBAY_TEST_SHARE=1 runs the simulator that way too, and 0 a GPU the other way. */
 #ifndef FOREBAY_TESTS_TEST_H
 #define FOREBAY_TESTS_TEST_H
 
@@ -27,9 +31,11 @@ extern "C" {
 enum test_flags {
     TEST_SIM_ONLY = 1, /* left out on a GPU */
     TEST_GPU_ONLY = 2, /* left out on the simulator */
-    TEST_BARE = 4,  /* starts with no driver loaded; others start with device 0's primary context current */
-    TEST_ALONE = 8, /* shares the GPU with no other case of this program: it fills it, or measures it */
-    TEST_SLOW = 16  /* may take 300 s, not 30 */
+    TEST_BARE = 4,     /* has a process of its own, with no driver loaded; others start with device 0's
+                          primary context current */
+    TEST_ALONE = 8,    /* has a process of its own, even on a GPU */
+    TEST_SLOW = 16,    /* may take 300 s, not 30 */
+    TEST_GROUPED = 32  /* starts with a call of test_start_in_group */
 };
 
 #define TEST(name) TEST_EACH(name, 0, 1)
@@ -88,6 +94,9 @@ void test_check_contains(const char *file, int line, const char *text, const cha
 /* Loads the driver, and makes the device's primary context current. Skips the case without that device;
  * the simulator grows one. */
 CUcontext test_use_device(int device);
+/* test_use_device(0) for a case that first sets something that a process reads only once. It shares a process
+ * only with cases that name the same group. */
+CUcontext test_start_in_group(const char *group);
 /* Makes a context that is not primary, and leaves it current. */
 CUcontext test_new_context(int device);
 /* As cudaDeviceReset, and then the next runtime call: the same handle is current, with a new id. */
@@ -106,7 +115,7 @@ bool test_stream_finishes(CUstream stream, unsigned limit_ms);
 /* ---- Kernels, in the current context. Stream 0 is the legacy stream: see FOREBAY_STREAM_DEFAULT ---- */
 
 void test_fill(CUstream stream, void *ptr, size_t bytes, uint32_t seed);
-/* Writes 50 ms late on a GPU. On the simulator all work is late, until the host asks after it. */
+/* Writes 5 ms late on a GPU. On the simulator all work is late, until the host asks after it. */
 void test_fill_late(CUstream stream, void *ptr, size_t bytes, uint32_t seed);
 void test_spin(CUstream stream, uint64_t spin_ns);
 /* Queues a check against the seed. Wrong words fail the case at its end, unless test_wrong_words took them.
@@ -115,9 +124,10 @@ void test_expect(CUstream stream, const void *ptr, size_t bytes, uint32_t seed);
 /* Synchronises the context, then takes the count of wrong words since it was last taken. */
 uint64_t test_wrong_words(void);
 
-/* A gate holds later work of its stream until it is opened, for at most 10 s. Open it once, from any thread.
- * That fails the case if the limit has passed, since then something waited for the gate on the host. On a
- * GPU cuMemFree, cuMemFreeHost and module loading do, and over 32 streams share hardware queues. */
+/* A gate holds later work of its stream until it is opened, for at most 10 s, or 5 s on a GPU. Open it once,
+ * from any thread. That fails the case if the limit has passed, since then something waited for the gate on
+ * the host. On a GPU cuMemFree, cuMemFreeHost and module loading do, and over 32 streams share hardware
+ * queues. */
 struct test_gate;
 struct test_gate *test_gate_close(CUstream stream);
 void test_gate_open(struct test_gate *gate);
