@@ -2,7 +2,14 @@
 #include "compare.hpp"
 #include "worker.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstddef>
+#include <cstdio>
+#include <iterator>
+#include <string>
+#include <vector>
 
 namespace dataframe
 {

@@ -8,8 +8,11 @@
 
 #include <array>
 #include <chrono>
+#include <cstddef>
+#include <cstdio>
 #include <iterator>
 #include <string>
+#include <vector>
 
 namespace dataframe
 {

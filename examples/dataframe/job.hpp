@@ -6,9 +6,15 @@
 
 #include "shuffle.hpp"
 
+#include <atomic>
 #include <barrier>
+#include <cstddef>
+#include <cstdint>
 #include <exception>
+#include <mutex>
 #include <thread>
+#include <utility>
+#include <vector>
 
 namespace dataframe
 {

@@ -4,9 +4,17 @@
 #include <getopt.h>
 
 #include <charconv>
+#include <chrono>
+#include <cstddef>
+#include <cstdio>
 #include <cstring>
+#include <exception>
+#include <iterator>
 #include <optional>
 #include <stdexcept>
+#include <string>
+#include <system_error>
+#include <vector>
 
 using namespace dataframe;
 using namespace std::chrono_literals;

@@ -12,7 +12,10 @@
 #include <thrust/sort.h>
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <utility>
+#include <vector>
 
 namespace dataframe
 {

@@ -1,7 +1,9 @@
 // The answer that every run on the GPU must match, found with none of the GPU's operators.
 #include "data.hpp"
 
+#include <cstdint>
 #include <future>
+#include <vector>
 
 namespace dataframe
 {

@@ -5,8 +5,10 @@
 
 #include "data.hpp"
 
+#include <cstddef>
 #include <cstdio>
 #include <functional>
+#include <vector>
 
 namespace dataframe
 {

@@ -1,7 +1,12 @@
 // forebay::pool and forebay::buffer.
 #include "modes.hpp"
 
+#include <cstdint>
+#include <exception>
+#include <memory>
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
 extern "C" void destroy_stream(CUstream stream);

@@ -4,7 +4,12 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <chrono>
 #include <csignal>
+#include <cstddef>
+#include <cstdio>
+#include <iterator>
 #include <thread>
 
 using namespace dataframe;

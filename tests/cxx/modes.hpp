@@ -7,6 +7,8 @@
 
 #include <forebay/forebay.hpp>
 
+#include <cstddef>
+#include <cstdint>
 #include <string>
 #include <typeinfo>
 

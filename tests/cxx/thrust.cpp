@@ -5,6 +5,9 @@
 
 #include <thrust/memory.h>
 
+#include <memory>
+#include <new>
+
 MODE_TEST(thrust_policy_takes_its_storage_on_its_own_stream)
 {
     const forebay::pool pool(room_for_one);

@@ -9,6 +9,9 @@
 #include <thrust/reduce.h>
 #include <thrust/sequence.h>
 
+#include <cstdint>
+#include <utility>
+
 using pooled_vector = thrust::device_vector<long, forebay::allocator<long>>;
 
 TEST_WITH(documented_thrust_and_cub_examples_run, TEST_GPU_ONLY)
