@@ -1,18 +1,22 @@
 /* 16 threads of cudaMallocAsync and cudaFreeAsync on their per-thread streams. Each replaces a random one of
  * 256 blocks a thread, of log-uniform sizes from 256 B to 1 MiB. Usage: ordered_threads alone | mixed
  *
- * In "mixed" every 4th block gets a kernel, and is freed by its own thread. The others go through one table
- * that all share, so most frees are foreign; the driver would need an event for each if they had work.
+ * In "mixed" the blocks pass between threads in batches of 64. A thread takes a batch from a shared table,
+ * makes its stream wait for the batch's event, as the driver requires, and replaces the blocks four at a
+ * time: one kernel checks the four that another thread wrote and writes the four new ones. So a kernel is
+ * still queued on every block that is freed, and about 15 frees in 16 are foreign.
  *
- * For each line on stdin it runs for a while, and prints the seconds a pair, the number of blocks whose word
- * was wrong, and the pool's peak of reserved bytes beside the most live bytes that it saw. */
+ * For each line on stdin it runs for a while, and prints the seconds a pair, the number of blocks whose words
+ * were wrong, and the pool's peak of reserved bytes beside the most live bytes that it saw. */
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <cuda_runtime.h>
+#include <iterator>
 #include <pthread.h>
 #include <random>
 #include <thread>
@@ -26,26 +30,38 @@ namespace
 
 constexpr int thread_count = 16;
 constexpr int slots_each = 256;
+constexpr int blocks_a_kernel = 4;
+constexpr int blocks_a_batch = 64;
 constexpr int size_count = 4099;
 constexpr std::chrono::milliseconds run_time(200);
 
 struct block {
-    unsigned *word;
+    unsigned *words;
     unsigned bytes;
-    unsigned tag;
+    unsigned tag; /* in its first and last word */
+};
+
+struct group {
+    block blocks[blocks_a_kernel];
+};
+
+struct batch {
+    group groups[blocks_a_batch / blocks_a_kernel];
+    cudaEvent_t written;
 };
 
 struct alignas(128) worker {
-    std::atomic<long long> live_bytes{0};
+    std::atomic<long long> live_bytes{0}; /* only its own thread writes it */
     long long pairs = 0;
-    std::vector<block> own;
-    block *spare = nullptr; /* what it will swap into the shared table */
+    std::minstd_rand random;
+    block own[slots_each] = {};
+    batch *in_hand = nullptr;
 };
 
 bool mixed;
 unsigned *wrong_words;
 std::vector<unsigned> sizes(size_count);
-std::vector<std::atomic<block *>> shared(thread_count *slots_each * 3 / 4);
+std::atomic<batch *> shared[thread_count * (slots_each / blocks_a_batch - 1)];
 worker workers[thread_count];
 std::atomic<bool> running, ending;
 pthread_barrier_t barrier;
@@ -58,46 +74,77 @@ void expect_success(cudaError_t error, const char *call)
     }
 }
 
-__global__ void hand_on(block old, block fresh, unsigned *wrong)
+__global__ void hand_on(group olds, group freshes, unsigned *wrong)
 {
-    if (old.word && *old.word != old.tag)
+    block old = olds.blocks[threadIdx.x], fresh = freshes.blocks[threadIdx.x];
+    if (old.words && (old.words[0] != old.tag || old.words[old.bytes / 4 - 1] != old.tag))
         atomicAdd(wrong, 1);
-    *fresh.word = fresh.tag;
+    fresh.words[0] = fresh.words[fresh.bytes / 4 - 1] = fresh.tag;
 }
 
-void replace_one(worker &self, unsigned choice)
+batch *new_batch()
 {
+    batch *made = new batch{};
+    TRY(cudaEventCreateWithFlags(&made->written, cudaEventDisableTiming));
+    return made;
+}
+
+void count_live(worker &self, long long bytes)
+{
+    self.live_bytes.store(self.live_bytes.load(std::memory_order_relaxed) + bytes, std::memory_order_relaxed);
+}
+
+block allocate(worker &self)
+{
+    unsigned choice = self.random();
     block fresh{nullptr, sizes[choice % size_count], choice};
-    block old;
-    TRY(cudaMallocAsync(&fresh.word, fresh.bytes, cudaStreamPerThread));
-    if (mixed && self.pairs % 4) {
-        *self.spare = fresh;
-        self.spare = shared[(choice >> 8) % shared.size()].exchange(self.spare);
-        old = *self.spare;
-    } else {
-        old = std::exchange(self.own[(choice >> 8) % self.own.size()], fresh);
-        if (mixed)
-            hand_on<<<1, 1, 0, cudaStreamPerThread>>>(old, fresh, wrong_words);
-    }
-    if (old.word)
-        TRY(cudaFreeAsync(old.word, cudaStreamPerThread));
-    long long live_bytes = self.live_bytes.load(std::memory_order_relaxed) + fresh.bytes - old.bytes;
-    self.live_bytes.store(live_bytes, std::memory_order_relaxed); /* only this thread writes it */
+    TRY(cudaMallocAsync(&fresh.words, fresh.bytes, cudaStreamPerThread));
+    count_live(self, fresh.bytes);
+    return fresh;
+}
+
+void release(worker &self, block old)
+{
+    if (!old.words)
+        return;
+    TRY(cudaFreeAsync(old.words, cudaStreamPerThread));
+    count_live(self, -(long long)old.bytes);
     self.pairs++;
+}
+
+void replace_own_block(worker &self)
+{
+    block fresh = allocate(self);
+    release(self, std::exchange(self.own[(fresh.tag >> 8) % slots_each], fresh));
+}
+
+void replace_shared_batch(worker &self)
+{
+    self.in_hand = shared[self.random() % std::size(shared)].exchange(self.in_hand);
+    TRY(cudaStreamWaitEvent(cudaStreamPerThread, self.in_hand->written));
+    for (group &slots : self.in_hand->groups) {
+        group old = slots;
+        for (block &fresh : slots.blocks)
+            fresh = allocate(self);
+        hand_on<<<1, blocks_a_kernel, 0, cudaStreamPerThread>>>(old, slots, wrong_words);
+        for (block each : old.blocks)
+            release(self, each);
+    }
+    TRY(cudaEventRecord(self.in_hand->written, cudaStreamPerThread));
 }
 
 void work(int index)
 {
     worker &self = workers[index];
-    std::minstd_rand random(index + 1);
-    self.own.resize(mixed ? slots_each / 4 : slots_each);
-    self.spare = new block{};
+    self.random.seed(index + 1);
+    self.in_hand = new_batch();
     for (;;) {
         pthread_barrier_wait(&barrier);
         if (ending)
             return;
         while (running.load(std::memory_order_relaxed))
-            replace_one(self, random());
+            mixed ? replace_shared_batch(self) : replace_own_block(self);
+        TRY(cudaGetLastError());
         TRY(cudaStreamSynchronize(cudaStreamPerThread));
         pthread_barrier_wait(&barrier);
     }
@@ -139,7 +186,7 @@ int main(int argc, char **argv)
     for (unsigned &bytes : sizes)
         bytes = (unsigned)std::exp2(std::uniform_real_distribution<>(8, 20)(random));
     for (auto &slot : shared)
-        slot = new block{};
+        slot = new_batch();
 
     std::vector<std::thread> threads;
     pthread_barrier_init(&barrier, nullptr, thread_count + 1);

@@ -2,7 +2,7 @@
 
 Usage: run.py BUILD_FOLDER [--build-only]
 
-All processes start together and then take turns. The first turn warms up, and a figure is the others' median.
+All processes start together and warm up. Then those of each workload take turns, and a figure is the median.
 """
 
 import contextlib
@@ -66,8 +66,9 @@ class Run:
 def find_workloads(build: Path) -> dict[str, list[str]]:
     with ThreadPoolExecutor() as threads:
         thrust, ordered = threads.map(
-            lambda name: str(programs.compile_program(build, name, HERE / f"{name}.cu")),
+            lambda name, flags: str(programs.compile_program(build, name, HERE / f"{name}.cu", *flags)),
             ["thrust_loop", "ordered_threads"],
+            [[], ["-O2"]],
         )
     workloads = {"Thrust": [thrust, "repeating"], "Thrust, a new row count each round": [thrust, "varying"]}
     for name, module in [("CuPy", "cupy"), ("PyTorch", "torch")]:
@@ -90,12 +91,15 @@ def start(build: Path, command: list[str]) -> dict[str, Run]:
     return runs
 
 
-def report(table: dict[str, dict[str, Run]]) -> bool:
+def measure(table: dict[str, dict[str, Run]]) -> bool:
     gains: dict[str, list[float]] = {"safe": [], "fast": []}
     all_right = True
     print("| workload | bare | preloaded | mapped / live | `mode=fast` | mapped / live |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     for name, runs in table.items():
+        for _ in range(REPEATS):
+            for run in runs.values():
+                run.turn()
         bare = runs["bare"]
         failed = [mode for mode, run in runs.items() if not run.finish()]
         failed = failed or [mode for mode, run in runs.items() if run.checksums() != bare.checksums()]
@@ -111,7 +115,7 @@ def report(table: dict[str, dict[str, Run]]) -> bool:
             cells += [f"{gain:.2f}x", runs[mode].footprint()] if gain else ["", ""]
             if gain and name in MEAN_OF:
                 gains[mode].append(gain)
-        print("|", " | ".join(cells), "|")
+        print("|", " | ".join(cells), "|", flush=True)
     if len(gains["safe"]) == len(MEAN_OF):
         safe, fast = (statistics.geometric_mean(each) for each in gains.values())
         print(f"| geometric mean of {', '.join(MEAN_OF)} | | {safe:.2f}x | | {fast:.2f}x | |")
@@ -140,10 +144,7 @@ def main() -> int:
     for run in runs:
         if run not in slow_to_start:
             run.turn()
-    for _ in range(REPEATS):
-        for run in runs:
-            run.turn()
-    return 0 if report(table) else 1
+    return 0 if measure(table) else 1
 
 
 if __name__ == "__main__":
