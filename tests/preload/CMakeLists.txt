@@ -57,7 +57,7 @@ set_tests_properties(preload_run PROPERTIES TIMEOUT 300)
 
 # Real programs, bare against preloaded. compare.py builds them, and only where there is a GPU.
 foreach(case static_runtime shared_runtime per_thread_runtime fast_runtime driver_program cublas cufft nccl
-        cupy cupy_fast cupy_async numba jax jax_async torch torch_fast torch_graph torch_async torch_share mpi)
+        cupy cupy_fast cupy_async numba jax jax_platform torch torch_fast torch_graph torch_async torch_share mpi)
     add_test(NAME preload_${case}_gpu
              COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu/compare.py ${PROJECT_BINARY_DIR} ${case})
     set_tests_properties(preload_${case}_gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600)

@@ -17,6 +17,7 @@ HERE = Path(__file__).resolve().parent
 LIMIT_S = 200
 SKIPPED = 77
 MALLOC, ASYNC, HOST = "cudaMalloc", "cudaMallocAsync", "cudaMallocHost"
+OTHER = "other allocators"
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Case:
     served: dict[str, int]  # the fewest calls of each kind that must be served
     share: float = 0.95  # and their least share of the calls of that kind
     reused: int = 0  # the fewest cudaMalloc calls that must get a cached block
+    seen: int = 0  # the fewest calls that must be served as cudaMalloc or passed on as another allocator's
     processes: int = 1
     options: str = ""
     variables: dict[str, str] = field(default_factory=dict)
@@ -100,10 +102,11 @@ CASES = {
     "cupy_async": Case(python("cupy", "cupy_async"), {ASYNC: 200}),
     "numba": Case(python("numba", "numba_kernel"), {MALLOC: 100}, reused=30),
     "jax": Case(
-        python("jax", "jax_steps"), {MALLOC: 40}, variables=JAX | {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform"}
-    ),
-    "jax_async": Case(
         python("jax", "jax_steps"), {ASYNC: 40}, variables=JAX | {"XLA_PYTHON_CLIENT_ALLOCATOR": "cuda_async"}
+    ),
+    # Here JAX 0.11 maps exportable pages of its own, which must reach the driver. Older ones call cuMemAlloc.
+    "jax_platform": Case(
+        python("jax", "jax_steps"), {}, seen=40, variables=JAX | {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform"}
     ),
     "torch": Case(python("torch", "torch_steps"), {MALLOC: 400}, reused=150, variables=TORCH_UNCACHED),
     "torch_fast": Case(
@@ -140,7 +143,10 @@ def faults(case, bare, preloaded):
             yield f"{kind}: wanted {least} calls and {case.share:.0%} served, found {calls}"
         if calls.processes < case.processes:
             yield f"{kind}: wanted calls in {case.processes} processes, found {calls}"
-    if programs.read_summary(preloaded.stderr, MALLOC).reused < case.reused:
+    plain, other = (programs.read_summary(preloaded.stderr, kind) for kind in (MALLOC, OTHER))
+    if plain.served + other.passed < case.seen:
+        yield f"fewer than {case.seen} calls were caught"
+    if plain.reused < case.reused:
         yield f"fewer than {case.reused} blocks were reused"
 
 
