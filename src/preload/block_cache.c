@@ -181,8 +181,11 @@ bool block_cache_hand_over(CUdeviceptr ptr, CUresult (*call)(CUdeviceptr, CUstre
 static CUresult wait_for_users(struct block_cache *cache)
 {
     uint64_t devices = cache->site->peer_devices;
+    const struct site *callers = site_current();
+    if (callers && callers != cache->site) /* a copy on its streams reaches the block without peer access */
+        devices |= (uint64_t)1 << callers->context.device;
     if (cache->kind == CALL_PINNED) {
-        site_current(); /* the caller's context may be new to us, and every context can reach the block */
+        sites_find_running(); /* every context can reach the block, even one that has never allocated */
         devices = UINT64_MAX;
     }
     CUresult result = site_wait(cache->site);

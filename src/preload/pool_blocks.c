@@ -1,7 +1,6 @@
 /* Allocating and freeing in the pools, and turning their statuses into the driver's errors. */
 #include "base/process.h"
 #include "pool/pool.h"
-#include "preload/captures.h"
 #include "preload/slots.h"
 
 /* A pool in which every size is a multiple of the alignment needs no search for an aligned place, and so
@@ -95,23 +94,13 @@ static CUresult free_on(const struct slot *slot, void *block, CUstream stream)
     return likely(!status) ? CUDA_SUCCESS : result_of_failed_free(slot, status, block, stream);
 }
 
-/* The context fence does not cover a peer's kernels, so those are waited for on the host. */
-static CUresult wait_for_peers(const struct site *site)
-{
-    if (!site->peer_devices || process_is_over())
-        return CUDA_SUCCESS;
-    if (!captures_exclude())
-        return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-    CUresult result = site_wait_for_others(site, site->peer_devices);
-    captures_admit();
-    return result;
-}
-
 static CUresult free_without_stream(const struct slot *slot, void *block)
 {
     if (slot->handle != FAST_POOL) /* cuMemFree leaves it to the program to have seen this block's work end */
         return free_on(slot, block, FOREBAY_STREAM_ORIGIN);
-    CUresult result = wait_for_peers(slot->site);
+    CUresult result;
+    if (!peer_frees_wait(slot, &result))
+        return peer_frees_hold(slot, block);
     return result ? result : free_on(slot, block, FOREBAY_STREAM_ALL);
 }
 

@@ -122,6 +122,7 @@ void pools_lose_site(const struct site *site)
         if (!slot_has_pool(slot) || slot->site != site)
             continue;
         atomic_fetch_or(&slot->pool->care, CARE_LOST);
+        peer_frees_forget(slot);
         if (slot->handle == FAST_POOL || !backing_has_pages(&slot->pool->backing))
             forebay_pool_blocks(slot->pool, free_block, slot->pool);
     }
@@ -174,6 +175,9 @@ bool pools_release_all(void)
     bool released = block_cache_release_all();
     reader_enter();
     for (struct slot *slot = slots_first(); slot; slot = slot->next) {
+        CUresult ignored;
+        if (slot_is_open_for(slot, FAST_POOL) && slot->pool)
+            peer_frees_wait(slot, &ignored);
         forebay_stats before = slot_stats(slot);
         if (before.cached_bytes) {
             forebay_pool_trim(slot->pool, 0);

@@ -46,14 +46,18 @@ static void forget_context(const struct site *site)
     pools_lose_site(site);
 }
 
-static bool is_primary(const struct context *context)
+static bool retain_if_running(CUdevice device, CUcontext *primary)
 {
     unsigned flags = 0;
     int active = 0;
+    return !driver.cuDevicePrimaryCtxGetState(device, &flags, &active) && active &&
+           !real.cuDevicePrimaryCtxRetain(primary, device);
+}
+
+static bool is_primary(const struct context *context)
+{
     CUcontext primary = NULL;
-    if (driver.cuDevicePrimaryCtxGetState(context->device, &flags, &active) || !active)
-        return false;
-    if (real.cuDevicePrimaryCtxRetain(&primary, context->device))
+    if (!retain_if_running(context->device, &primary))
         return false;
     real.cuDevicePrimaryCtxRelease_v2(context->device);
     return primary == context->handle;
@@ -115,6 +119,36 @@ struct site *site_current(void)
         return NULL;
     struct site *site = find_open(context_id);
     return likely(site) ? site : open_site(context_id);
+}
+
+static struct site *primary_site(CUdevice device)
+{
+    struct site *site = sites_first();
+    while (site && (site->closed || !site->context.primary || site->context.device != device))
+        site = site->next;
+    return site;
+}
+
+static struct site *site_of(CUcontext context)
+{
+    if (driver.cuCtxPushCurrent(context))
+        return NULL;
+    struct site *site = site_current();
+    driver.cuCtxPopCurrent(&context);
+    return site;
+}
+
+void sites_find_running(void)
+{
+    int count = 0;
+    driver.cuDeviceGetCount(&count);
+    for (CUdevice device = 0; device < count; device++) {
+        CUcontext primary = NULL;
+        if (primary_site(device) || !retain_if_running(device, &primary))
+            continue;
+        site_of(primary);
+        real.cuDevicePrimaryCtxRelease_v2(device);
+    }
 }
 
 CUresult site_wait(struct site *site)
@@ -180,14 +214,6 @@ static CUresult destroy(CUresult (*call)(CUcontext), CUcontext context)
     return after_end(call(context), site);
 }
 
-static struct site *primary_site(CUdevice device)
-{
-    struct site *site = sites_first();
-    while (site && (site->closed || !site->context.primary || site->context.device != device))
-        site = site->next;
-    return site;
-}
-
 static CUresult reset(CUresult (*call)(CUdevice), CUdevice device)
 {
     struct site *site = primary_site(device);
@@ -242,10 +268,7 @@ CUresult hook_cuCtxEnablePeerAccess(CUcontext owner, unsigned flags)
     if (result == CUDA_ERROR_OUT_OF_MEMORY && block_cache_release_all())
         result = real.cuCtxEnablePeerAccess(owner, flags);
     struct site *peer = result || process_is_over() ? NULL : site_current();
-    if (!peer || driver.cuCtxPushCurrent(owner))
-        return result;
-    struct site *site = site_current();
-    driver.cuCtxPopCurrent(&owner);
+    struct site *site = peer ? site_of(owner) : NULL;
     if (!site)
         return result;
     atomic_fetch_or(&site->peer_devices, (uint64_t)1 << peer->context.device);

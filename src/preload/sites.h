@@ -17,6 +17,7 @@ struct site {
     _Atomic uint64_t peer_devices; /* bit n: a context of device n has had access to its memory */
     _Atomic(CUmemoryPool)
         current_pool; /* its device's, or NULL to ask; changed under the lock of driver_pools.c */
+    struct held_block *held_blocks; /* under the lock of peer_frees.c */
     struct block_cache device_cache;
     struct block_cache pinned_cache;
 };
@@ -26,6 +27,9 @@ struct site *sites_first(void);
 
 /* NULL when the thread has no working context, or a green one: its calls are then the driver's. */
 struct site *site_current(void);
+
+/* Opens a site for each primary context that is running. */
+void sites_find_running(void);
 
 /* The three below are for use between captures_exclude and captures_admit. */
 

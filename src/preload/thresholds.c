@@ -37,6 +37,16 @@ void pools_set_threshold(CUmemoryPool handle, uint64_t threshold_bytes)
     reader_leave();
 }
 
+/* Statistics visit every lane, which is too much for each synchronise. Nor may one wait for a busy pool. */
+static bool seems_to_map_over(forebay_pool *pool, uint64_t bytes)
+{
+    if (pthread_mutex_trylock(&pool->lock) != 0)
+        return false;
+    bool is_over = pool->backing.mapped_bytes > bytes;
+    pthread_mutex_unlock(&pool->lock);
+    return is_over;
+}
+
 /* What the program has just waited for: a stream, an event (NULL) or the context. */
 #define WHOLE_CONTEXT FOREBAY_STREAM_ALL
 
@@ -68,7 +78,8 @@ static CUresult after_waiting(CUresult result, CUstream waited)
         if (atomic_load(&slot->state) != SLOT_OPEN || !slot->pool || slot->site->context.id != context_id)
             continue;
         pool_release_idle(slot->pool, NULL);
-        if (slot->threshold_bytes < slot->site->total_bytes)
+        if (slot->threshold_bytes < slot->site->total_bytes &&
+            seems_to_map_over(slot->pool, slot->threshold_bytes))
             go_down_to_threshold(slot, waited);
     }
     reader_leave();

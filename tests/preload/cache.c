@@ -28,6 +28,17 @@ PRELOADED(a_free_waits_for_the_device)
     test_expect(next, (void *)block, MIB, 2);
 }
 
+PRELOADED(a_free_waits_for_the_callers_device_too)
+{
+    start("");
+    CUdeviceptr block = device_alloc(MIB);
+    test_use_device(1);
+    CUstream stream = test_stream();
+    test_spin(stream, 5000000);
+    device_free(block);
+    CHECK_CUDA(driver.cuStreamQuery(stream));
+}
+
 PRELOADED(an_allocation_never_waits_for_the_device)
 {
     start("");
@@ -123,6 +134,23 @@ PRELOADED(pinned_memory_with_default_flags_is_reused_once_its_work_has_ended)
     CHECK_NE(device_alloc(MIB), first);
     CHECK_CUDA(more.alloc_host(&second, MIB));
     CHECK_EQ(second, first);
+}
+
+SIM_PRELOADED(a_pinned_free_waits_for_a_device_that_never_allocated)
+{
+    void *pinned = NULL;
+    CUcontext owner = start("");
+    CHECK_CUDA(driver.cuMemHostAlloc(&pinned, MIB, 0));
+    CUcontext other = NULL;
+    forebay_sim_set(FOREBAY_SIM_DEVICES, 2);
+    CHECK_CUDA(driver.cuDevicePrimaryCtxRetain(&other, 1)); /* test_use_device would allocate there */
+    CHECK_CUDA(driver.cuCtxSetCurrent(other));
+    CUevent written = test_event();
+    CHECK_CUDA(driver.cuMemsetD8Async((CUdeviceptr)pinned, 1, MIB, CU_STREAM_LEGACY));
+    CHECK_CUDA(driver.cuEventRecord(written, CU_STREAM_LEGACY));
+    CHECK_CUDA(driver.cuCtxSetCurrent(owner));
+    CHECK_CUDA(driver.cuMemFreeHost(pinned));
+    CHECK_CUDA(driver.cuEventQuery(written));
 }
 
 static void allocate_in_some_way(int way, size_t bytes)

@@ -68,3 +68,31 @@ TEST_EACH(a_peer_reaches_a_block_and_its_free_covers_the_peer, TEST_GROUPED, 4)
     device_free(block);
     CHECK_CUDA(driver.cuStreamQuery(stream));
 }
+
+static void free_twice(void *block)
+{
+    CHECK_RESULT(driver.cuMemFree((CUdeviceptr)block + 512), CUDA_ERROR_INVALID_VALUE);
+    device_free((CUdeviceptr)block);
+    CHECK_RESULT(driver.cuMemFree((CUdeviceptr)block), CUDA_ERROR_INVALID_VALUE);
+}
+
+/* The block comes back with the next free, or when an allocation needs its room. */
+TEST_EACH(a_free_during_a_capture_still_covers_the_peer, TEST_BARE | TEST_SIM_ONLY, 2)
+{
+    CUcontext owner = start("mode=fast,limit=64MiB");
+    CUstream captured = test_stream();
+    CUdeviceptr block = device_alloc(48 * MIB);
+    test_use_device(1);
+    CHECK_CUDA(driver.cuCtxEnablePeerAccess(owner, 0));
+    test_fill_late(test_stream(), (void *)block, MIB, 1);
+    CHECK_CUDA(driver.cuCtxSetCurrent(owner));
+    CHECK_CUDA(driver.cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    test_on_thread(free_twice, (void *)block);
+    end_capture(captured);
+    if (test_variant)
+        device_free(device_alloc(MIB));
+    block = device_alloc(48 * MIB);
+    test_fill(captured, (void *)block, 48 * MIB, 2);
+    test_use_device(1);
+    test_sync();
+}

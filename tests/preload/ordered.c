@@ -228,15 +228,16 @@ TEST_EACH(a_pool_for_decompression_is_served_only_with_memory_that_allows_it, TE
     CHECK_EQ(forebay_sim_calls("cuMemAllocFromPoolAsync"), test_variant);
 }
 
-TEST_EACH(another_device_uses_and_frees_a_block_of_a_pool_opened_to_it, TEST_GROUPED, 2)
+/* The block is made before or after access is given, and freed on each kind of stream. */
+TEST_EACH(another_device_uses_and_frees_a_block_of_a_pool_opened_to_it, TEST_GROUPED, 6)
 {
     CUmemAccessDesc grant = {{CU_MEM_LOCATION_TYPE_DEVICE, 1}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     CUcontext owner = start("");
     CUcontext peer = test_use_device(1);
-    CUstream stream = test_stream();
+    CUstream stream = (CUstream[]){test_stream(), CU_STREAM_LEGACY, CU_STREAM_PER_THREAD}[test_variant / 2];
     CHECK_CUDA(driver.cuCtxSetCurrent(owner));
     CUmemoryPool pool = create_pool(on_device());
-    CUdeviceptr block = test_variant ? pool_alloc(pool, MIB) : 0;
+    CUdeviceptr block = test_variant % 2 ? pool_alloc(pool, MIB) : 0;
     CHECK_CUDA(more.pool_set_access(pool, &grant, 1));
     block = block ? block : pool_alloc(pool, MIB);
     test_sync();
@@ -247,5 +248,6 @@ TEST_EACH(another_device_uses_and_frees_a_block_of_a_pool_opened_to_it, TEST_GRO
     CHECK_CUDA(driver.cuCtxSetCurrent(owner));
     CHECK_EQ(get(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT), 0);
     CHECK_CUDA(more.pool_trim(pool, 0));
+    CHECK_CUDA(driver.cuCtxSetCurrent(peer));
     CHECK_CUDA(driver.cuStreamQuery(stream));
 }
