@@ -83,11 +83,11 @@ SCENARIO(moving_pages)
 SCENARIO(ready_blocks_and_trim)
 SCENARIO(graphs)
 
-TEST_EACH(every_fault_is_survived_with_other_options, TEST_SIM_ONLY | TEST_SLOW, 4)
+TEST_EACH(every_fault_is_survived_with_other_options, TEST_SIM_ONLY | TEST_SLOW, 5)
 {
     static const char *const options[] = {
         "limit=8MiB,backing=pinned,initial=2MiB", "limit=8MiB,backing=managed",
-        "initial=4MiB,headroom=0,release_threshold=0", "limit=8MiB,fence=context"};
+        "initial=4MiB,headroom=0,release_threshold=0", "limit=8MiB,fence=context", "headroom=0,debug=on"};
     fail_in_turn(options[test_variant], across_threads, 0);
     fail_in_turn(options[test_variant], across_threads, COUNT_OF(across_threads));
 }

@@ -1,6 +1,7 @@
 /* libFuzzer's way into the games. It has its own main, so this file stands in for the harness's runner. */
 #include "play.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 bool test_simulated(void)
@@ -27,6 +28,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!driver.library) {
         setenv("FOREBAY_DRIVER", "sim", 1);
         test_use_device(0);
+        struct sigaction timer; /* libFuzzer's must not cut the harness's waits short */
+        sigaction(SIGALRM, NULL, &timer);
+        timer.sa_flags |= SA_RESTART;
+        sigaction(SIGALRM, &timer, NULL);
     }
     play_bytes(data, size);
     return 0;

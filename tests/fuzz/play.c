@@ -290,6 +290,9 @@ bool play(const char *options, const struct move *moves, size_t count, struct fa
     uint64_t bytes_before = driver_bytes();
     memset(&game, 0, sizeof game);
     game.may_fence = !strstr(options, "fence=never");
+    /* Poison that is queued can be waited for only while some call still works. */
+    if (strstr(options, "debug=on") && fault.kind > ONE_DRIVER_CALL)
+        fault.kind = ONE_DRIVER_CALL;
     injector_start(fault);
     forebay_status status =
         count ? forebay_pool_create(options, &game.pool) : FAULTY(forebay_pool_create(options, &game.pool));
