@@ -9,7 +9,7 @@
 /* Mapping costs the same for any page size, and a block wastes up to a page at each end. */
 static uint64_t default_page_bytes(uint64_t capacity_bytes)
 {
-    enum { PAGES_WANTED = 2048 };
+    enum { PAGES_WANTED = 1024 };
     return min_u64((uint64_t)1 << log2_floor(max_u64(capacity_bytes / PAGES_WANTED, 2 * MIB)), 8 * MIB);
 }
 

@@ -56,6 +56,16 @@ static inline uint64_t power_of_two_ceil(uint64_t value)
     return value <= 1 ? 1 : (uint64_t)2 << log2_floor(value - 1);
 }
 
+/* Starts to fetch a cache line that is about to be written. Any address will do. */
+ALWAYS_INLINE void prefetch_to_write(uintptr_t address)
+{
+#ifdef __x86_64__ /* where the builtin asks only to read, unless told which processor it is for */
+    __asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch((void *)address, 1);
+#endif
+}
+
 static inline void atomic_raise(_Atomic uint64_t *value, uint64_t least)
 {
     uint64_t seen = atomic_load(value);

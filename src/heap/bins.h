@@ -4,11 +4,11 @@
 
 #include "heap/block.h"
 
-enum { BIN_STEP_BITS = 4, BIN_STEPS = 1 << BIN_STEP_BITS, BIN_LEVELS = 32, BINS = BIN_LEVELS * BIN_STEPS };
+enum { BIN_STEP_BITS = 4, BIN_STEPS = 1 << BIN_STEP_BITS, BINS = 512, BIN_WORD_BITS = 64 };
 
 struct bins {
-    uint32_t levels;            /* bit l: steps[l] is not 0 */
-    uint16_t steps[BIN_LEVELS]; /* bit s: heads[l * BIN_STEPS + s] is not empty */
+    uint64_t words;                        /* bit w: filled[w] is not 0 */
+    uint64_t filled[BINS / BIN_WORD_BITS]; /* a bit for each bin that is not empty */
     struct block *heads[BINS];
 };
 
@@ -32,33 +32,33 @@ ALWAYS_INLINE void bins_insert(struct bins *bins, struct block *block)
     block->bin = (uint16_t)bin;
     block->state = BLOCK_FREE;
     list_push(&bins->heads[bin], block);
-    bins->steps[bin / BIN_STEPS] |= (uint16_t)(1U << (bin % BIN_STEPS));
-    bins->levels |= 1U << (bin / BIN_STEPS);
+    bins->filled[bin / BIN_WORD_BITS] |= (uint64_t)1 << (bin % BIN_WORD_BITS);
+    bins->words |= (uint64_t)1 << (bin / BIN_WORD_BITS);
 }
 
 ALWAYS_INLINE void bins_remove(struct bins *bins, struct block *block)
 {
     unsigned bin = block->bin;
-    unsigned level = bin / BIN_STEPS;
+    unsigned word = bin / BIN_WORD_BITS;
     list_remove(block);
     /* Without branches, which random sizes would mispredict. */
-    bins->steps[level] &= (uint16_t) ~((unsigned)!bins->heads[bin] << (bin % BIN_STEPS));
-    bins->levels &= ~((unsigned)!bins->steps[level] << level);
+    bins->filled[word] &= ~((uint64_t)!bins->heads[bin] << (bin % BIN_WORD_BITS));
+    bins->words &= ~((uint64_t)!bins->filled[word] << word);
 }
 
 /* The head of the first bin above this one that is not empty, or NULL. */
 ALWAYS_INLINE struct block *bins_above(const struct bins *bins, unsigned bin)
 {
-    unsigned level = bin / BIN_STEPS;
-    unsigned steps = bins->steps[level] & (~1U << (bin % BIN_STEPS));
-    if (!steps) {
-        uint32_t levels = bins->levels & (~1U << level);
-        if (!levels)
+    unsigned word = bin / BIN_WORD_BITS;
+    uint64_t filled = bins->filled[word] & (~(uint64_t)1 << (bin % BIN_WORD_BITS));
+    if (unlikely(!filled)) {
+        uint64_t words = bins->words & (~(uint64_t)1 << word);
+        if (!words)
             return NULL;
-        level = (unsigned)__builtin_ctz(levels);
-        steps = bins->steps[level];
+        word = (unsigned)__builtin_ctzll(words);
+        filled = bins->filled[word];
     }
-    return bins->heads[level * BIN_STEPS + (unsigned)__builtin_ctz(steps)];
+    return bins->heads[word * BIN_WORD_BITS + (unsigned)__builtin_ctzll(filled)];
 }
 
 /* A block of at least bytes, close to the best fit, or NULL. */

@@ -18,13 +18,11 @@ static inline enum side side_of(uint64_t bytes)
 }
 
 enum block_state {
-    BLOCK_FREE,     /* in bins, merged with its free neighbours */
-    BLOCK_LIVE,     /* the user's; in the table */
-    BLOCK_SHELVED,  /* free and not merged; on a shelf and still in the table */
-    BLOCK_DETACHED, /* freed, and not yet usable by its heap; in neither */
-    BLOCK_EDGE,     /* no bytes: marks where a span may be joined to another; in the table */
-    BLOCK_COOLING,  /* commons only: free, behind stamps */
-    BLOCK_UNMAPPED  /* commons only: addresses with no pages */
+    BLOCK_FREE,    /* in bins, merged with its free neighbours */
+    BLOCK_TAKEN,   /* in the table, whose entry says more */
+    BLOCK_EDGE,    /* no bytes: marks where a span may be joined to another; in the table */
+    BLOCK_COOLING, /* commons only: free, behind stamps */
+    BLOCK_UNMAPPED /* commons only: addresses with no pages */
 };
 
 struct use;
@@ -34,17 +32,16 @@ struct block {
     uint64_t bytes;
     struct block *before; /* the blocks that touch it in its span, or NULL */
     struct block *after;
-    struct block *next; /* in its list, or in its chain of the table */
+    struct block *next; /* in its list */
     union {
         struct block **link; /* in a list: what points to it */
-        struct block *below; /* shelved */
-        struct use *uses;    /* live or detached: other lanes that use it */
+        struct use *uses;    /* live: other lanes that use it */
     };
-    uint64_t seq; /* its stamp on the holder's clock, or 0; while live, the one that it was taken with */
-    uint32_t slack_bytes; /* live: bytes less those requested */
+    uint64_t seq;    /* its stamp on the holder's clock, or 0; once taken, the one that it had then */
+    uint32_t number; /* among its heap's records */
     uint16_t bin;
     uint8_t state;
-    uint8_t flags; /* live: the pool's own */
+    uint8_t side; /* in the commons: its region's */
 };
 
 _Static_assert(sizeof(struct block) == CACHE_LINE_BYTES, "a block fills one cache line");
@@ -52,11 +49,6 @@ _Static_assert(sizeof(struct block) == CACHE_LINE_BYTES, "a block fills one cach
 static inline uint64_t block_end(const struct block *block)
 {
     return block->address + block->bytes;
-}
-
-static inline uint64_t block_requested_bytes(const struct block *block)
-{
-    return block->bytes - block->slack_bytes;
 }
 
 ALWAYS_INLINE void list_push(struct block **head, struct block *block)

@@ -5,49 +5,87 @@
 
 #include <string.h>
 
-enum { SLAB_RECORDS = 64 }; /* the first links the slabs */
-
-struct block heap_bare_shelf;
-
 /* Deep shelves for the smallest blocks and shallow ones for the largest bound the bytes left unmerged. */
-static uint8_t shelf_depth(unsigned shelf)
+static uint32_t shelf_depth(unsigned shelf)
 {
-    enum { LEAST = 4, MOST = 64 };
+    enum { LEAST = 4, MOST = 256 };
     unsigned doublings_below_large = (SHELVES - 1 - shelf) >> SHELF_STEP_BITS;
-    return (uint8_t)min_u64(MOST, (uint64_t)LEAST << doublings_below_large);
+    return shelf ? (uint32_t)min_u64(MOST, (uint64_t)LEAST << doublings_below_large) : 0;
+}
+
+/* Relaxed: a wrong hint only wastes a prefetch. */
+static void publish_hint(struct heap *heap)
+{
+    atomic_store_explicit(&heap->hint, table_hint(&heap->table), memory_order_relaxed);
 }
 
 void heap_init(struct heap *heap)
 {
-    memset(heap, 0, sizeof *heap);
-    table_init(&heap->table, heap->first_chains);
+    table_init(&heap->table, heap->first_entries);
+    publish_hint(heap);
     heap->shelf_below_bytes = LARGE_BYTES;
-    for (unsigned shelf = 0; shelf < SHELVES; shelf++) {
-        heap->shelves[shelf] = &heap_bare_shelf;
-        heap->shelf_room[shelf] = shelf_depth(shelf);
-    }
+    for (unsigned shelf = 0; shelf < SHELVES; shelf++)
+        heap->shelves[shelf] = (struct shelf){BARE_SLOT, shelf_depth(shelf)};
 }
 
 void heap_clear(struct heap *heap)
 {
     table_clear(&heap->table);
-    for (struct block *slab = heap->slabs, *next; slab; slab = next) {
-        next = slab->next;
-        host_free(slab, SLAB_RECORDS * sizeof *slab);
-    }
+    for (size_t i = 0; i < heap->slab_count; i++)
+        host_free(heap->slabs[i], SLAB_RECORDS * sizeof(struct block));
+    host_free(heap->slabs, heap->slab_capacity * sizeof(struct block *));
+    memset(&heap->slabs, 0, sizeof *heap - offsetof(struct heap, slabs));
     heap_init(heap);
 }
 
-bool heap_add_slab(struct heap *heap)
+static bool add_slab(struct heap *heap)
 {
+    if (heap->slab_count == heap->slab_capacity) {
+        size_t capacity = heap->slab_capacity * 2 + 2;
+        struct block **slabs = capacity > UINT32_MAX / SLAB_RECORDS
+                                   ? NULL
+                                   : host_grow(heap->slabs, heap->slab_capacity * sizeof(struct block *),
+                                               capacity * sizeof(struct block *));
+        if (!slabs)
+            return false;
+        heap->slabs = slabs;
+        heap->slab_capacity = capacity;
+    }
     struct block *slab = host_alloc(SLAB_RECORDS * sizeof *slab);
     if (!slab)
         return false;
-    slab->next = heap->slabs;
-    heap->slabs = slab;
-    for (unsigned i = SLAB_RECORDS - 1; i > 0; i--)
+    for (unsigned i = SLAB_RECORDS; i-- > 0;) {
+        slab[i].number = (uint32_t)(heap->slab_count * SLAB_RECORDS + i);
         heap_recycle(heap, &slab[i]);
+    }
+    heap->slabs[heap->slab_count++] = slab;
     return true;
+}
+
+/* The shelves link slots, so they are stacked again when the entries have moved. */
+static void restack_shelves(struct heap *heap)
+{
+    for (unsigned shelf = 0; shelf < SHELVES; shelf++)
+        heap->shelves[shelf].top = BARE_SLOT;
+    for (size_t slot = 0; slot < table_slots(&heap->table); slot++) {
+        struct entry *entry = &heap->table.entries[slot];
+        if (entry->key & ENTRY_SHELVED) {
+            struct shelf *shelf = &heap->shelves[size_class(entry_small_bytes(entry), SHELF_STEP_BITS)];
+            entry->extra = shelf->top;
+            shelf->top = (uint32_t)slot;
+        }
+    }
+}
+
+bool heap_make_room(struct heap *heap)
+{
+    if (heap->table.used + HEAP_RESERVE > heap->table.most_used) {
+        if (!table_rebuild(&heap->table))
+            return false;
+        restack_shelves(heap);
+        publish_hint(heap);
+    }
+    return heap->spares >= HEAP_RESERVE || add_slab(heap);
 }
 
 /* Cuts block after bytes, and returns the rest, which is in no list. */
@@ -67,51 +105,62 @@ ALWAYS_INLINE struct block *split(struct heap *heap, struct block *block, uint64
 }
 
 /* Makes the first bytes of a block that has left the bins live. */
-ALWAYS_INLINE struct block *make_live(struct heap *heap, struct bins *bins, struct block *block,
-                                      uint64_t bytes)
+ALWAYS_INLINE struct entry *make_live(struct heap *heap, struct bins *bins, struct block *block,
+                                      uint64_t bytes, uint64_t requested_bytes)
 {
+    bool small = bytes < LARGE_BYTES;
     if (likely(block->bytes > bytes))
         bins_insert(bins, split(heap, block, bytes));
-    block->state = BLOCK_LIVE;
+    block->state = BLOCK_TAKEN;
     block->uses = NULL;
-    table_insert(&heap->table, block);
-    return block;
+    struct entry *entry =
+        table_insert(&heap->table, entry_name(block->address, TAG_BLOCK) | (small ? bytes : 0) | ENTRY_LIVE,
+                     block->number);
+    entry->extra = (uint32_t)(small ? requested_bytes : bytes - requested_bytes);
+    return entry;
 }
 
-struct block *heap_take_from_bins(struct heap *heap, uint64_t bytes)
+struct entry *heap_take_from_bins(struct heap *heap, uint64_t bytes, uint64_t requested_bytes)
 {
     struct bins *bins = &heap->bins[side_of(bytes)];
     struct block *block = bins_find(bins, bytes);
     if (unlikely(!block || !heap_reserve(heap)))
         return NULL;
+    /* Once blocks are being reused, carve them to the size of a shelf, where any request of it will fit. */
+    if (bytes < heap->shelf_below_bytes && heap->shelf_seq) {
+        uint64_t rounded = round_up(bytes, (uint64_t)1 << (log2_floor(bytes) - SHELF_STEP_BITS));
+        bytes = rounded <= block->bytes && rounded < LARGE_BYTES ? rounded : bytes;
+    }
     bins_remove(bins, block);
-    return make_live(heap, bins, block, bytes);
+    return make_live(heap, bins, block, bytes, requested_bytes);
 }
 
-struct block *heap_carve(struct heap *heap, struct block *free_block, uint64_t address, uint64_t bytes)
+struct entry *heap_carve(struct heap *heap, struct block *free_block, uint64_t address, uint64_t bytes,
+                         uint64_t requested_bytes)
 {
     struct bins *bins = &heap->bins[side_of(bytes)];
     struct block *block = free_block;
-    assert(address >= block->address && address + bytes <= block_end(block));
+    assert(address >= block->address && address + bytes <= block_end(block) && address < MAX_ADDRESS);
     bins_remove(bins, block);
     if (address > block->address) {
         block = split(heap, free_block, address - free_block->address);
         bins_insert(bins, free_block);
     }
-    return make_live(heap, bins, block, bytes);
+    return make_live(heap, bins, block, bytes, requested_bytes);
 }
 
-struct block *heap_take_aligned(struct heap *heap, uint64_t bytes, uint64_t alignment)
+struct entry *heap_take_aligned(struct heap *heap, uint64_t bytes, uint64_t requested_bytes,
+                                uint64_t alignment)
 {
     if (alignment <= GRAIN_BYTES)
-        return heap_take(heap, bytes);
+        return heap_take(heap, bytes, requested_bytes);
     const struct bins *bins = &heap->bins[side_of(bytes)];
     struct block *block = bins_find(bins, bytes);
     if (block && round_up(block->address, alignment) + bytes > block_end(block))
         block = bins_find(bins, bytes + alignment - GRAIN_BYTES);
     if (!block || !heap_reserve(heap))
         return NULL;
-    return heap_carve(heap, block, round_up(block->address, alignment), bytes);
+    return heap_carve(heap, block, round_up(block->address, alignment), bytes, requested_bytes);
 }
 
 /* block takes in the one after it. */
@@ -126,7 +175,7 @@ ALWAYS_INLINE void absorb(struct heap *heap, struct block *block)
     heap_recycle(heap, after);
 }
 
-struct block *heap_merge_on(struct heap *heap, struct block *block, enum side side)
+ALWAYS_INLINE struct block *merge(struct heap *heap, struct block *block, enum side side)
 {
     struct bins *bins = &heap->bins[side];
     if (block->after && block->after->state == BLOCK_FREE) {
@@ -142,63 +191,71 @@ struct block *heap_merge_on(struct heap *heap, struct block *block, enum side si
     return block;
 }
 
-void heap_merge(struct heap *heap, struct block *block)
+struct block *heap_merge_on(struct heap *heap, struct block *block, enum side side)
 {
-    heap_merge_on(heap, block, side_of(block->bytes));
+    return merge(heap, block, side);
 }
 
-bool heap_clear_shelves(struct heap *heap)
+void heap_merge(struct heap *heap, struct entry *entry, uint64_t seq)
+{
+    struct block *block = heap_extract(heap, entry, seq);
+    merge(heap, block, side_of(block->bytes));
+}
+
+bool heap_clear_shelves(struct heap *heap, uint64_t least_bytes)
 {
     bool any = false;
-    for (unsigned shelf = 0; shelf < SHELVES; shelf++)
-        while (heap->shelves[shelf] != &heap_bare_shelf) {
-            struct block *block = heap->shelves[shelf];
-            heap->shelves[shelf] = block->below;
-            heap->shelf_room[shelf]++;
-            heap_detach(heap, block);
-            heap_merge(heap, block);
+    for (struct shelf *shelf = &heap->shelves[size_class(least_bytes, SHELF_STEP_BITS)];
+         shelf < heap->shelves + SHELVES; shelf++)
+        while (shelf->top != BARE_SLOT) {
+            struct entry *entry = &heap->table.entries[shelf->top];
+            shelf->top = entry->extra;
+            shelf->room++;
+            heap_merge(heap, entry, heap->shelf_seq);
             any = true;
         }
     return any;
 }
 
-static struct block *if_holder(struct block *block, uint64_t address)
+static struct entry *if_holder(const struct heap *heap, struct entry *entry, uint64_t address)
 {
-    return block->state == BLOCK_LIVE && address - block->address < block_requested_bytes(block) ? block
-                                                                                                 : NULL;
+    return entry->key & ENTRY_LIVE && address - entry_address(entry) < heap_requested_bytes(heap, entry)
+               ? entry
+               : NULL;
 }
 
-struct block *heap_find_holder(const struct heap *heap, uint64_t address)
+struct entry *heap_find_holder(const struct heap *heap, uint64_t address)
 {
-    size_t chains = table_chains(&heap->table);
+    size_t slots = table_slots(&heap->table);
     uint64_t start = round_down(address, GRAIN_BYTES);
-    for (size_t tries = 0; tries < chains / 4 && start; tries++, start -= GRAIN_BYTES) {
-        struct block *block = table_find(&heap->table, start);
-        if (block)
-            return if_holder(block, address);
+    for (size_t tries = 0; tries < slots / 4 && start; tries++, start -= GRAIN_BYTES) {
+        struct entry *entry = table_find(&heap->table, entry_name(start, TAG_BLOCK));
+        if (entry)
+            return if_holder(heap, entry, address);
     }
-    for (size_t i = 0; i < chains; i++)
-        for (struct block *block = heap->table.chains[i]; block; block = block->next)
-            if (if_holder(block, address))
-                return block;
+    for (size_t slot = 0; slot < slots; slot++)
+        if (if_holder(heap, &heap->table.entries[slot], address))
+            return &heap->table.entries[slot];
     return NULL;
+}
+
+static uint64_t largest_in(const struct bins *bins)
+{
+    uint64_t largest = 0;
+    unsigned word = log2_floor(bins->words);
+    for (const struct block *block = bins->heads[word * BIN_WORD_BITS + log2_floor(bins->filled[word])];
+         block; block = block->next)
+        largest = max_u64(largest, block->bytes);
+    return largest;
 }
 
 uint64_t heap_largest_free_bytes(const struct heap *heap)
 {
-    uint64_t largest = 0;
-    for (int side = 0; side < SIDES; side++) {
-        const struct bins *bins = &heap->bins[side];
-        if (!bins->levels)
-            continue;
-        unsigned level = log2_floor(bins->levels);
-        for (struct block *block = bins->heads[level * BIN_STEPS + log2_floor(bins->steps[level])]; block;
-             block = block->next)
-            largest = max_u64(largest, side == SIDE_SMALL ? min_u64(block->bytes, LARGE_BYTES - GRAIN_BYTES)
-                                       : block->bytes >= LARGE_BYTES ? block->bytes
-                                                                     : 0);
-    }
+    uint64_t largest = largest_in(&heap->bins[SIDE_LARGE]);
+    if (largest >= LARGE_BYTES)
+        return largest;
+    largest = min_u64(largest_in(&heap->bins[SIDE_SMALL]), LARGE_BYTES - GRAIN_BYTES);
     for (unsigned shelf = 0; shelf < SHELVES; shelf++)
-        largest = max_u64(largest, heap->shelves[shelf]->bytes);
+        largest = max_u64(largest, entry_small_bytes(&heap->table.entries[heap->shelves[shelf].top]));
     return largest;
 }

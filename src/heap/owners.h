@@ -8,7 +8,7 @@
 
 #include "heap/block.h"
 
-enum { OWNERS_BITS = 6, OWNERS_FAN = 1 << OWNERS_BITS, OWNERS_LEVELS = 9 };
+enum { OWNERS_BITS = 6, OWNERS_FAN = 1 << OWNERS_BITS, OWNERS_LEVELS = 8 };
 
 struct owners_node {
     _Atomic uintptr_t entries[OWNERS_FAN]; /* an owner, or a node plus 1 */

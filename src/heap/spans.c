@@ -1,22 +1,29 @@
 /* Spans entering and leaving a heap.
  *
  * A span that may be joined ends in two edges: empty blocks that the table holds under the span's first or
- * last address plus a tag. A new span looks there for the spans that it touches. */
+ * last address and a tag. A new span looks there for the spans that it touches. */
 #include "heap/heap.h"
 
-enum edge_tag { EDGE_START = 1, EDGE_END = 2 };
-
-static struct block *new_edge(struct heap *heap, uint64_t address, enum edge_tag tag, uint64_t region)
+static struct block *new_block(struct heap *heap, uint64_t address, uint64_t bytes, uint64_t seq)
 {
-    struct block *edge = heap_new_record(heap);
-    *edge = (struct block){.address = address + tag, .seq = region, .state = BLOCK_EDGE};
-    table_insert(&heap->table, edge);
+    struct block *block = heap_new_record(heap);
+    *block = (struct block){.address = address, .bytes = bytes, .seq = seq, .number = block->number};
+    return block;
+}
+
+/* An edge keeps its region in seq and its tag in bin. */
+static struct block *new_edge(struct heap *heap, uint64_t address, unsigned tag, uint64_t region)
+{
+    struct block *edge = new_block(heap, address, 0, region);
+    edge->state = BLOCK_EDGE;
+    edge->bin = (uint16_t)tag;
+    table_insert(&heap->table, entry_name(address, tag), edge->number);
     return edge;
 }
 
 static void remove_edge(struct heap *heap, struct block *edge)
 {
-    table_remove(&heap->table, edge);
+    table_remove(&heap->table, table_find(&heap->table, entry_name(edge->address, edge->bin)));
     heap_recycle(heap, edge);
 }
 
@@ -29,23 +36,24 @@ static void join(struct block *before, struct block *after)
 }
 
 /* What lies past one end of a new span: the last block of a span that it touches, or else a new edge. */
-static struct block *beyond(struct heap *heap, uint64_t address, enum edge_tag tag, uint64_t region)
+static struct block *beyond(struct heap *heap, uint64_t address, unsigned tag, uint64_t region)
 {
-    struct block *edge = table_find(&heap->table, address + (tag == EDGE_START ? EDGE_END : EDGE_START));
+    struct entry *entry =
+        table_find(&heap->table, entry_name(address, tag == TAG_START_EDGE ? TAG_END_EDGE : TAG_START_EDGE));
+    struct block *edge = entry ? heap_record(heap, entry) : NULL;
     if (!edge || edge->seq != region)
         return new_edge(heap, address, tag, region);
-    struct block *neighbour = tag == EDGE_START ? edge->before : edge->after;
+    struct block *neighbour = tag == TAG_START_EDGE ? edge->before : edge->after;
     remove_edge(heap, edge);
     return neighbour;
 }
 
 struct block *heap_add_span(struct heap *heap, const struct span *span)
 {
-    struct block *block = heap_new_record(heap);
-    *block = (struct block){.address = span->address, .bytes = span->bytes, .seq = span->seq};
+    struct block *block = new_block(heap, span->address, span->bytes, span->seq);
     if (span->side == SIDE_LARGE && span->region) {
-        join(beyond(heap, block->address, EDGE_START, span->region), block);
-        join(block, beyond(heap, block_end(block), EDGE_END, span->region));
+        join(beyond(heap, block->address, TAG_START_EDGE, span->region), block);
+        join(block, beyond(heap, block_end(block), TAG_END_EDGE, span->region));
     }
     heap->held_bytes[span->side] += span->bytes;
     return heap_merge_on(heap, block, span->side);
@@ -59,11 +67,11 @@ void heap_drop(struct heap *heap, struct block *block, enum side side, uint64_t 
     if (block->before && block->before->state == BLOCK_EDGE)
         remove_edge(heap, block->before);
     else if (block->before)
-        join(block->before, edged ? new_edge(heap, block->address, EDGE_END, region) : NULL);
+        join(block->before, edged ? new_edge(heap, block->address, TAG_END_EDGE, region) : NULL);
     if (block->after && block->after->state == BLOCK_EDGE)
         remove_edge(heap, block->after);
     else if (block->after)
-        join(edged ? new_edge(heap, block_end(block), EDGE_START, region) : NULL, block->after);
+        join(edged ? new_edge(heap, block_end(block), TAG_START_EDGE, region) : NULL, block->after);
     heap->held_bytes[side] -= block->bytes;
     heap_recycle(heap, block);
 }

@@ -4,46 +4,52 @@
 
 #include <string.h>
 
-/* A chain of two costs a mispredicted branch, so a table that fits the cache is kept sparse. */
-static size_t most_blocks(size_t chains)
+/* A second probe costs a mispredicted branch, so a table that fits the cache is kept sparse. */
+static size_t most_used(size_t slots)
 {
-    enum { CACHED_CHAINS = 8192 };
-    return chains <= CACHED_CHAINS ? chains / 8 : chains / 2;
+    enum { CACHED_SLOTS = 16384 };
+    return slots > TABLE_FIRST_SLOTS && slots <= CACHED_SLOTS ? slots / 8 : slots / 8 * 5;
 }
 
-void table_init(struct table *table, struct block **first)
+static void start(struct table *table, struct entry *entries, size_t slots)
 {
-    *table = (struct table){.chains = first, .shift = 64 - TABLE_FIRST_BITS, .first = first};
-    table->grow_at = table_chains(table) / 2;
+    *table = (struct table){.entries = entries,
+                            .shift = 64 - log2_floor(slots),
+                            .used = 1,
+                            .most_used = most_used(slots),
+                            .first = table->first};
+    entries[BARE_SLOT].key = TAG_NONE | ENTRY_REUSED;
+}
+
+void table_init(struct table *table, struct entry *first)
+{
+    table->first = first;
+    memset(first, 0, TABLE_FIRST_SLOTS * sizeof *first);
+    start(table, first, TABLE_FIRST_SLOTS);
 }
 
 void table_clear(struct table *table)
 {
-    if (table->chains != table->first)
-        host_free(table->chains, table_chains(table) * sizeof(struct block *));
-    memset(table->first, 0, sizeof(struct block *) << TABLE_FIRST_BITS);
+    if (table->entries != table->first)
+        host_free(table->entries, table_slots(table) * sizeof(struct entry));
     table_init(table, table->first);
 }
 
-void table_grow(struct table *table)
+bool table_rebuild(struct table *table)
 {
-    struct table grown = *table;
-    do
-        grown.shift--;
-    while (most_blocks(table_chains(&grown)) <= table->count);
-    grown.grow_at = most_blocks(table_chains(&grown));
-    grown.chains = host_alloc(table_chains(&grown) * sizeof(struct block *));
-    if (!grown.chains) {
-        table->grow_at *= 2;
-        return;
-    }
-    for (size_t i = 0; i < table_chains(table); i++)
-        for (struct block *block = table->chains[i], *next; block; block = next) {
-            struct block **chain = table_chain(&grown, block->address);
-            next = block->next;
-            block->next = *chain;
-            *chain = block;
-        }
+    enum { LEAST_ROOM = 16 };
+    size_t slots = (size_t)2 * TABLE_FIRST_SLOTS;
+    while (most_used(slots) < table->count + table->count / 8 + LEAST_ROOM)
+        slots *= 2;
+    struct entry *entries = host_alloc(slots * sizeof *entries);
+    if (!entries)
+        return false;
+    struct table rebuilt = *table;
+    start(&rebuilt, entries, slots);
+    for (const struct entry *old = table->entries; old < table->entries + table_slots(table); old++)
+        if (old->key && (old->key & TAG_MASK) != TAG_NONE)
+            table_insert(&rebuilt, old->key, old->record)->extra = old->extra;
     table_clear(table);
-    *table = grown;
+    *table = rebuilt;
+    return true;
 }

@@ -1,61 +1,140 @@
-/* The pointer map of one heap: blocks by address, in chains through block->next. */
+/* The pointer map of one heap: an entry for each block that has been handed out, by address.
+ *
+ * An entry holds all that the usual alloc and free need, so they touch one cache line of the map and never
+ * the block's record. Entries are found by linear probing, and move only in table_rebuild. */
 #ifndef FOREBAY_HEAP_TABLE_H
 #define FOREBAY_HEAP_TABLE_H
 
 #include "heap/block.h"
 
-enum { TABLE_FIRST_BITS = 6 };
-
-struct table {
-    struct block **chains; /* 2^(64 - shift) of them; `first` until it grows */
-    unsigned shift;
-    size_t count;
-    size_t grow_at;
-    struct block **first;
+struct entry {
+    uint64_t key;    /* from the top: the address in grains, a small block's size in grains, and flags */
+    uint32_t record; /* its block's number */
+    uint32_t extra;  /* live: the bytes requested of a small block, or those not of a large one;
+                        shelved: the slot of the entry below */
 };
 
-/* first is 2^TABLE_FIRST_BITS empty chains that outlive the table. */
-void table_init(struct table *table, struct block **first);
-void table_clear(struct table *table);
-/* Without host memory the chains just get longer. */
-void table_grow(struct table *table);
+enum {
+    TAG_BLOCK = 0,
+    TAG_START_EDGE = 1,
+    TAG_END_EDGE = 2,
+    TAG_NONE = 3, /* alone, a removed entry that probes must still pass */
+    TAG_MASK = 3,
+    ENTRY_LIVE = 4,
+    ENTRY_SHELVED = 8, /* with neither: freed, and not yet usable by its heap */
+    ENTRY_REUSED = 16, /* taken from a shelf, so its record's seq is out of date */
+    /* The pool's own, of a live block. */
+    ENTRY_HAS_USES = 32,
+    ENTRY_OWNER_USES = 64, /* forebay_use named the lane that allocated */
+    ENTRY_GUARDED = 128,
+    ENTRY_FLAGS = 255,
+    ENTRY_SIZE_SHIFT = 8,
+    ENTRY_ADDRESS_SHIFT = 20
+};
 
-static inline size_t table_chains(const struct table *table)
+#define MAX_ADDRESS ((uint64_t)1 << (64 - ENTRY_ADDRESS_SHIFT + GRAIN_SHIFT))
+#define ENTRY_NAME_MASK (~(uint64_t)0 << ENTRY_ADDRESS_SHIFT | TAG_MASK)
+
+/* Slot 0 is never used. Its entry has no size, so an empty shelf fails the same test as too small a block. */
+enum { TABLE_FIRST_SLOTS = 32, BARE_SLOT = 0 };
+
+struct table {
+    struct entry *entries;
+    unsigned shift; /* there are 2^(64 - shift) slots */
+    size_t count;
+    size_t used; /* slots that are not empty */
+    size_t most_used;
+    struct entry *first; /* TABLE_FIRST_SLOTS that outlive the table */
+};
+
+ALWAYS_INLINE uint64_t rotate_left(uint64_t value, unsigned bits)
+{
+    return value << bits | value >> (64 - bits);
+}
+
+/* An address that is not a whole grain, or is past MAX_ADDRESS, gives a name that no block has. */
+ALWAYS_INLINE uint64_t entry_name(uint64_t address, unsigned tag)
+{
+    return rotate_left(address, ENTRY_ADDRESS_SHIFT - GRAIN_SHIFT) | tag;
+}
+
+ALWAYS_INLINE uint64_t entry_address(const struct entry *entry)
+{
+    return entry->key >> ENTRY_ADDRESS_SHIFT << GRAIN_SHIFT;
+}
+
+/* 0 for a large block. */
+ALWAYS_INLINE uint64_t entry_small_bytes(const struct entry *entry)
+{
+    _Static_assert(ENTRY_SIZE_SHIFT == GRAIN_SHIFT && LARGE_BYTES == 1 << ENTRY_ADDRESS_SHIFT,
+                   "sizes lie in place");
+    return entry->key & (LARGE_BYTES - GRAIN_BYTES);
+}
+
+/* Multiplying by 2^64 over the golden ratio spreads evenly spaced addresses. */
+ALWAYS_INLINE size_t home_slot(uint64_t name, unsigned shift)
+{
+    return rotate_left(name, 64 - ENTRY_ADDRESS_SHIFT) * 0x9E3779B97F4A7C15U >> shift;
+}
+
+ALWAYS_INLINE size_t table_slots(const struct table *table)
 {
     return (size_t)1 << (64 - table->shift);
 }
 
-ALWAYS_INLINE struct block **table_chain(const struct table *table, uint64_t address)
+ALWAYS_INLINE struct entry *table_find(const struct table *table, uint64_t name)
 {
-    /* Multiplying by 2^64 over the golden ratio spreads evenly spaced addresses. */
-    uint64_t turned = address >> GRAIN_SHIFT | address << (64 - GRAIN_SHIFT);
-    return &table->chains[(turned * 0x9E3779B97F4A7C15U) >> table->shift];
+    for (size_t slot = home_slot(name, table->shift);; slot = (slot + 1) & (table_slots(table) - 1)) {
+        struct entry *entry = &table->entries[slot];
+        if (likely((entry->key & ENTRY_NAME_MASK) == name))
+            return entry;
+        if (!entry->key)
+            return NULL;
+    }
 }
 
-ALWAYS_INLINE struct block *table_find(const struct table *table, uint64_t address)
+/* There must be room, and no entry of that name. */
+ALWAYS_INLINE struct entry *table_insert(struct table *table, uint64_t key, uint32_t record)
 {
-    struct block *block = *table_chain(table, address);
-    while (block && unlikely(block->address != address))
-        block = block->next;
-    return block;
+    size_t slot = home_slot(key & ENTRY_NAME_MASK, table->shift);
+    while (unlikely(table->entries[slot].key > TAG_NONE))
+        slot = (slot + 1) & (table_slots(table) - 1);
+    struct entry *entry = &table->entries[slot];
+    table->used += !entry->key;
+    table->count++;
+    entry->key = key;
+    entry->record = record;
+    return entry;
 }
 
-ALWAYS_INLINE void table_insert(struct table *table, struct block *block)
+ALWAYS_INLINE void table_remove(struct table *table, struct entry *entry)
 {
-    struct block **chain = table_chain(table, block->address);
-    block->next = *chain;
-    *chain = block;
-    if (unlikely(++table->count > table->grow_at))
-        table_grow(table);
-}
-
-ALWAYS_INLINE void table_remove(struct table *table, struct block *block)
-{
-    struct block **link = table_chain(table, block->address);
-    while (unlikely(*link != block))
-        link = &(*link)->next;
-    *link = block->next;
+    size_t slot = (size_t)(entry - table->entries);
+    bool ends_a_probe = !table->entries[(slot + 1) & (table_slots(table) - 1)].key;
+    entry->key = ends_a_probe ? 0 : TAG_NONE;
+    table->used -= ends_a_probe;
     table->count--;
+    while (unlikely(table->entries[--slot].key == TAG_NONE) && ends_a_probe) { /* stops at the bare slot */
+        table->entries[slot].key = 0;
+        table->used--;
+    }
 }
+
+/* One word from which table_prefetch finds a slot. It stays harmless after the table has moved. */
+ALWAYS_INLINE uintptr_t table_hint(const struct table *table)
+{
+    return (uintptr_t)table->entries | table->shift;
+}
+
+ALWAYS_INLINE void table_prefetch(uintptr_t hint, uint64_t address)
+{
+    size_t slot = home_slot(entry_name(address, TAG_BLOCK), hint % CACHE_LINE_BYTES);
+    prefetch_to_write(round_down(hint, CACHE_LINE_BYTES) + slot * sizeof(struct entry));
+}
+
+void table_init(struct table *table, struct entry *first);
+void table_clear(struct table *table);
+/* Moves every entry to a table with room for more. False, with nothing moved, when host memory is out. */
+bool table_rebuild(struct table *table);
 
 #endif

@@ -19,14 +19,13 @@ static struct use *origin_use(struct lane *origin)
     return use;
 }
 
-static void observe(struct call *call, struct lane *lane, struct block *block, uint64_t address,
-                    uint64_t bytes)
+static void observe(struct call *call, struct lane *lane, uint64_t address, uint64_t bytes)
 {
     struct observed seen = {
         .address = address, .bytes = bytes, .stream = call->stream, .capturing = call->capturing};
     if (observe_alloc(call->pool->observer, &seen)) {
         lock_take(&lane->lock);
-        block->flags |= FLAG_GUARDED;
+        heap_find(&lane->heap, address)->key |= ENTRY_GUARDED;
         lock_release(&lane->lock);
     }
 }
@@ -43,23 +42,25 @@ static forebay_status alloc_in_call(struct call *call, const struct request *req
     if (origin != lane && !use)
         return fail_host_memory();
 
-    struct block *block;
-    forebay_status status = lane_miss(call, lane, request, &block);
+    lock_take(&lane->lock);
+    struct entry *entry =
+        heap_take_aligned(&lane->heap, request->bytes, request->requested_bytes, request->alignment);
+    uint64_t address = entry ? lane_hand_out(lane, entry, request->requested_bytes) : 0;
+    lock_release(&lane->lock);
+    forebay_status status = address ? FOREBAY_OK : lane_miss(call, lane, request, &address);
     if (status) {
         host_free(use, sizeof *use);
         return status;
     }
-    uint64_t address = block->address;
     if (use) {
-        atomic_fetch_add(&origin->references, 1);
         lock_take(&lane->lock);
-        block->uses = use;
+        lane_add_use(lane, heap_find(&lane->heap, address), use);
         lock_release(&lane->lock);
     }
     if (clock_is_asked(&call->lane->clock) && call->can_queue)
         lane_tend(call);
     if (pool->observer)
-        observe(call, lane, block, address, request->requested_bytes);
+        observe(call, lane, address, request->requested_bytes);
     thread_note(pool, (int64_t)round_up(request->requested_bytes, GRAIN_BYTES));
     *ptr = (void *)(uintptr_t)address;
     return FOREBAY_OK;
@@ -191,15 +192,16 @@ static NOINLINE forebay_status alloc_on_named_stream(forebay_pool *pool, size_t 
 ALWAYS_INLINE forebay_status alloc(forebay_pool *pool, size_t bytes, size_t alignment, forebay_stream stream,
                                    void **ptr)
 {
-    struct lane *lane =
-        likely(pool && ptr && bytes - 1 < MAX_BLOCK_BYTES) ? lock_usual_lane(pool, stream) : NULL;
+    struct lane *lane = likely(pool && ptr && bytes - 1 < MAX_BLOCK_BYTES)
+                            ? lock_usual_lane(thread_self(), pool, stream)
+                            : NULL;
     if (likely(lane)) {
         uint64_t rounded = round_up(bytes, GRAIN_BYTES);
-        struct block *block = alignment <= GRAIN_BYTES ? heap_take(&lane->heap, rounded)
-                                                       : heap_take_aligned(&lane->heap, rounded, alignment);
-        if (likely(block)) {
-            lane_hand_out(lane, block, bytes);
-            *ptr = (void *)(uintptr_t)block->address;
+        struct entry *entry = alignment <= GRAIN_BYTES
+                                  ? heap_take(&lane->heap, rounded, bytes)
+                                  : heap_take_aligned(&lane->heap, rounded, bytes, alignment);
+        if (likely(entry)) {
+            *ptr = (void *)(uintptr_t)lane_hand_out(lane, entry, bytes);
             if (unlikely(clock_is_asked(&lane->clock)))
                 return tend_after_alloc(pool, lane, stream);
             lock_release(&lane->lock);

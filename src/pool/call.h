@@ -8,9 +8,8 @@
 
 /* Locks and returns the lane of a plain, known stream that is not capturing. NULL for anything else.
  * Its two driver calls scale with threads, which the obvious ones, on the PTDS itself, do not. */
-ALWAYS_INLINE struct lane *lock_usual_lane(forebay_pool *pool, forebay_stream stream)
+ALWAYS_INLINE struct lane *lock_usual_lane(struct thread *self, forebay_pool *pool, forebay_stream stream)
 {
-    struct thread *self = &this_thread;
     unsigned long long id = (uintptr_t)stream;
     uint64_t key;
     if (unlikely(pool_care(pool) | self->careful | process_is_over()))

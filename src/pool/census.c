@@ -8,16 +8,28 @@ uint64_t census_live_bytes(forebay_pool *pool)
 {
     uint64_t live_bytes = 0;
     uint64_t peak_bytes = 0;
+    uint64_t transit_bytes = 0;
+    uint64_t running_bytes = 0;
+    bool crowded = atomic_load(&pool->crowded);
     EACH_LANE (lane, pool) {
         lock_take(&lane->lock);
         live_bytes += lane->live_bytes;
         peak_bytes = max_u64(peak_bytes, lane->peak_live_bytes);
+        transit_bytes += lane->inbox.bytes;
+        /* In a crowd there are misses enough to tell who is running without stopping to watch. */
+        lane->running =
+            crowded && lane->key && (lane_calls(lane) != lane->seen_calls || atomic_load(&lane->misses));
+        running_bytes +=
+            lane->running && atomic_load(&lane->visitor) != this_thread.serial ? lane->live_bytes : 0;
         lane->seen_calls = lane_calls(lane);
         lock_release(&lane->lock);
-        lane->running = false;
     }
     pool->peak_live_bytes = max_u64(pool->peak_live_bytes, max_u64(peak_bytes, live_bytes));
     pool->demand_bytes = max_u64(pool->demand_bytes, live_bytes);
+    if (running_bytes) {
+        pool->crowd_bytes = max_u64(pool->crowd_bytes, running_bytes);
+        pool->transit_bytes = max_u64(pool->transit_bytes, transit_bytes);
+    }
     return live_bytes;
 }
 
@@ -50,6 +62,8 @@ void census_watch(forebay_pool *pool, const struct lane *self)
     /* Longer than a kernel launch, and about what it costs to map the page that a wrong guess would need. */
     enum { WATCH_NS = 40000, PAUSES = 64 };
     uint64_t running_bytes = 0;
+    if (atomic_load(&pool->crowded))
+        return;
     for (uint64_t end = now_ns() + WATCH_NS; look_again(pool, self, &running_bytes) && now_ns() < end;)
         for (unsigned step = 0; step < PAUSES; step++)
             back_off(step);
@@ -73,9 +87,11 @@ uint64_t census_stranded_bytes(forebay_pool *pool, const struct lane *self, enum
 }
 
 /* By default a fifth of the demand. Lanes that run at once each need free memory of their own, or they
- * would spend their time taking it from each other, so they earn up to two thirds more. */
+ * would spend their time taking it from each other, so they earn up to half of it more. Blocks on
+ * their way home between such lanes can be reached only by tying streams together, and earn as much again. */
 uint64_t headroom_bytes(const forebay_pool *pool, uint64_t demand_bytes)
 {
-    uint64_t crowd_bytes = min_u64(pool->crowd_bytes, demand_bytes / 3 * 2);
+    uint64_t crowd_bytes =
+        min_u64(pool->crowd_bytes, demand_bytes / 2) + min_u64(pool->transit_bytes, demand_bytes / 2);
     return option_size_bytes(pool->headroom, demand_bytes, demand_bytes / 5 + 32 * MIB + crowd_bytes);
 }

@@ -35,7 +35,7 @@ static struct range *take_spare(struct commons *commons)
 static void file(struct commons *commons, struct block *block)
 {
     if (block->state == BLOCK_FREE)
-        bins_insert(&commons->idle[block->flags], block);
+        bins_insert(&commons->idle[block->side], block);
     else
         list_push(block->state == BLOCK_COOLING ? &commons->cooling : &commons->unmapped, block);
     commons->mapped_bytes += block->state == BLOCK_UNMAPPED ? 0 : block->bytes;
@@ -44,7 +44,7 @@ static void file(struct commons *commons, struct block *block)
 static void unfile(struct commons *commons, struct block *block)
 {
     if (block->state == BLOCK_FREE)
-        bins_remove(&commons->idle[block->flags], block);
+        bins_remove(&commons->idle[block->side], block);
     else
         list_remove(block);
     commons->mapped_bytes -= block->state == BLOCK_UNMAPPED ? 0 : block->bytes;
@@ -110,7 +110,7 @@ void commons_add(struct commons *commons, const struct piece *piece)
     *block = (struct block){.address = piece->address,
                             .bytes = piece->bytes,
                             .seq = stamped ? piece->stamp.seq : 0,
-                            .flags = (uint8_t)piece->side,
+                            .side = (uint8_t)piece->side,
                             .state = piece->unmapped          ? BLOCK_UNMAPPED
                                      : stamped || piece->more ? BLOCK_COOLING
                                                               : BLOCK_FREE};

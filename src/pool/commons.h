@@ -11,8 +11,8 @@
 #include "order/stamps.h"
 
 struct range {
-    /* Its block's state is BLOCK_FREE (idle), BLOCK_COOLING or BLOCK_UNMAPPED, its flags hold its region's
-     * side, and its neighbours are the ranges that touch it in that region. */
+    /* Its block's state is BLOCK_FREE (idle), BLOCK_COOLING or BLOCK_UNMAPPED, and its
+     * neighbours are the ranges that touch it in that region. */
     struct tree_node node;
     struct clock *clock;    /* with the block's seq: the stamp of the lane that gave it */
     struct stamp_set *more; /* any others */

@@ -24,9 +24,9 @@ static forebay_status bad_pointer(uint64_t address)
                 (void *)(uintptr_t)address);
 }
 
-static void stamp_uses(struct block *block, const struct release *release, const struct lane *freer)
+static void stamp_uses(struct parcel *parcel, const struct release *release, const struct lane *freer)
 {
-    for (struct use **link = &block->uses; *link;) {
+    for (struct use **link = &parcel->uses; *link;) {
         struct use *use = *link;
         struct lane *user = use->lane;
         if (user == freer || (use->origin_only && freer) || (use->origin && release->in_own_capture)) {
@@ -49,13 +49,13 @@ static struct lane *stream_before_capture(const struct lane *freer, const struct
 }
 
 /* With the owner's lock, a detached block and a promised place in the inbox. */
-static void deliver(struct release *release, struct lane *owner, struct block *block)
+static void deliver(struct release *release, struct lane *owner, struct entry *entry)
 {
     struct lane *freer = release->call ? release->call->lane : NULL;
-    struct parcel parcel = {.block = block};
+    struct parcel parcel = {.address = release->address, .uses = lane_uses(owner, entry)};
     struct lane *behind[] = {freer ? freer : release->open_graph, stream_before_capture(freer, owner)};
     bool in_order = lane_reuses_in_order(release->pool, owner); /* if not, even its own clock is foreign */
-    bool behind_owner = !freer || block->flags & FLAG_OWNER_USES || owner->kind == FOREBAY_LANE_PER_THREAD ||
+    bool behind_owner = !freer || entry->key & ENTRY_OWNER_USES || owner->kind == FOREBAY_LANE_PER_THREAD ||
                         owner->kind == FOREBAY_LANE_GRAPH;
 
     for (size_t i = 0; i < COUNT_OF(behind); i++) {
@@ -68,41 +68,41 @@ static void deliver(struct release *release, struct lane *owner, struct block *b
         clock_ask(parcel.stamps[1].clock);
     /* Otherwise it keeps the stamp that it was taken with: the freer's stream need not have waited for that.
      */
-    if (behind_owner && in_order)
-        block->seq = clock_stamp(&owner->clock);
-    else if (owner->kind == FOREBAY_LANE_GRAPH)
+    parcel.seq = behind_owner && in_order ? clock_stamp(&owner->clock) : heap_taken_seq(&owner->heap, entry);
+    if (!in_order && owner->kind == FOREBAY_LANE_GRAPH)
         parcel.stamps[2] = (struct stamp){&owner->clock, clock_stamp(&owner->clock)};
     release->in_own_capture |= freer == owner && owner->kind == FOREBAY_LANE_GRAPH;
-    stamp_uses(block, release, freer);
+    stamp_uses(&parcel, release, freer);
 
-    release->live_bytes = block_live_bytes(block);
+    release->live_bytes = lane_block_live_bytes(owner, entry);
     owner->live_bytes -= release->live_bytes;
     owner->counts.origin_frees += !freer;
     owner->counts.own_frees += freer == owner;
     owner->counts.lost += freer && freer != owner;
-    if (parcel.stamps[0].clock || parcel.stamps[1].clock || parcel.stamps[2].clock || block->uses) {
-        inbox_add(owner, &parcel);
+    if (parcel.stamps[0].clock || parcel.stamps[1].clock || parcel.stamps[2].clock || parcel.uses) {
+        inbox_add(owner, &parcel, heap_block_bytes(&owner->heap, entry));
     } else {
         inbox_withdraw(owner);
-        heap_merge(&owner->heap, block);
+        heap_put(&owner->heap, entry, parcel.seq);
     }
     if (!freer && owner->live_bytes < owner->low_water_bytes && in_order)
         clock_ask(&owner->clock); /* nothing may be recorded on the origin now */
 }
 
-static forebay_status observe(const struct release *release, struct lane *owner, const struct block *block)
+static forebay_status observe(const struct release *release, struct lane *owner, struct entry **entry)
 {
     const struct call *call = release->call;
     struct observed seen = {
         .address = release->address,
-        .bytes = block_requested_bytes(block),
+        .bytes = heap_requested_bytes(&owner->heap, *entry),
         .stream = call ? call->stream : FOREBAY_STREAM_ORIGIN,
         .capturing = call ? call->capturing : release->open_graph || release->in_own_capture,
-        .guarded = block->flags & FLAG_GUARDED,
-        .shared = block->uses || block->flags & FLAG_OWNER_USES || owner->kind == FOREBAY_LANE_GRAPH};
+        .guarded = (*entry)->key & ENTRY_GUARDED,
+        .shared = (*entry)->key & (ENTRY_HAS_USES | ENTRY_OWNER_USES) || owner->kind == FOREBAY_LANE_GRAPH};
     lock_release(&owner->lock);
     forebay_status status = observe_free(release->pool->observer, &seen);
     lock_take(&owner->lock);
+    *entry = heap_find_detached(&owner->heap, release->address);
     return status;
 }
 
@@ -112,14 +112,14 @@ static forebay_status release_block(struct release *release, struct lane **freed
     struct lane *owner = lanes_lock_owner(release->pool, release->address);
     if (!owner)
         return bad_pointer(release->address);
-    struct block *block = heap_find(&owner->heap, release->address);
-    if (!block || !inbox_promise(owner)) {
+    struct entry *entry = heap_find(&owner->heap, release->address);
+    if (!entry || !inbox_promise(owner)) {
         lock_release(&owner->lock);
-        return block ? fail_host_memory() : bad_pointer(release->address);
+        return entry ? fail_host_memory() : bad_pointer(release->address);
     }
-    heap_detach(&owner->heap, block);
-    forebay_status status = release->pool->observer ? observe(release, owner, block) : FOREBAY_OK;
-    deliver(release, owner, block);
+    heap_detach(entry);
+    forebay_status status = release->pool->observer ? observe(release, owner, &entry) : FOREBAY_OK;
+    deliver(release, owner, entry);
     if (!release->call)
         lane_pin(owner); /* keeps the pool, as a call's own lane does */
     lock_release(&owner->lock);
@@ -186,9 +186,9 @@ static forebay_status free_on_stream(forebay_pool *pool, uint64_t address, foreb
 }
 
 /* The lane of the stream that asked for the block; the ready lane if that stream is not known. */
-static const struct lane *origin_of(const struct lane *owner, const struct block *block)
+static const struct lane *origin_of(const struct lane *owner, const struct entry *entry)
 {
-    for (const struct use *use = block->uses; use; use = use->next)
+    for (const struct use *use = lane_uses(owner, entry); use; use = use->next)
         if (use->origin)
             return use->lane;
     return owner;
@@ -226,8 +226,8 @@ static forebay_status free_on_origin(forebay_pool *pool, uint64_t address)
 {
     struct release release = {.pool = pool, .address = address};
     struct lane *owner = lanes_lock_owner(pool, address);
-    const struct block *block = owner ? heap_find(&owner->heap, address) : NULL;
-    const struct lane *origin = block ? origin_of(owner, block) : NULL;
+    const struct entry *entry = owner ? heap_find(&owner->heap, address) : NULL;
+    const struct lane *origin = entry ? origin_of(owner, entry) : NULL;
     forebay_stream stream = origin ? nameable_stream(owner, origin) : NULL;
     uint64_t origin_stream = origin ? (owner->kind == FOREBAY_LANE_GRAPH ? owner : origin)->stream : 0;
     if (owner)
@@ -283,15 +283,20 @@ static NOINLINE forebay_status tend_after_free(forebay_pool *pool, struct lane *
 
 forebay_status forebay_free(forebay_pool *pool, void *ptr, forebay_stream stream)
 {
-    struct lane *lane = likely(pool && ptr) ? lock_usual_lane(pool, stream) : NULL;
+    struct thread *self = thread_self();
+    table_prefetch(self->table_hint, (uintptr_t)ptr); /* it arrives during the driver's checks */
+    struct lane *lane = likely(pool && ptr) ? lock_usual_lane(self, pool, stream) : NULL;
     if (unlikely(!lane))
         return free_carefully(pool, ptr, stream);
-    struct block *block = heap_find(&lane->heap, (uintptr_t)ptr);
-    if (unlikely(!block || block->uses))
+    self->table_hint = table_hint(&lane->heap.table);
+    struct entry *entry = heap_find(&lane->heap, (uintptr_t)ptr);
+    if (unlikely(!entry || entry->key & ENTRY_HAS_USES))
         return free_elsewhere(pool, ptr, stream, lane);
-    lane->live_bytes -= block_live_bytes(block);
+    lane->live_bytes -= lane_block_live_bytes(lane, entry);
     lane->counts.own_frees++;
-    heap_put(&lane->heap, block, clock_stamp(&lane->clock));
+    heap_put(&lane->heap, entry, clock_stamp(&lane->clock));
+    if (unlikely(!lane->live_bytes))
+        lane_restart(lane);
     if (unlikely(lane->live_bytes < lane->low_water_bytes || clock_is_asked(&lane->clock)))
         return tend_after_free(pool, lane, stream);
     lock_release(&lane->lock);

@@ -46,7 +46,7 @@ bool first_gap(const forebay_pool *pool, const struct window *window, struct pie
             *gap = (struct piece){.address = address,
                                   .bytes = min_u64(block_end(block), end) - address,
                                   .region = range_of(block)->region,
-                                  .side = (enum side)block->flags};
+                                  .side = (enum side)block->side};
             return true;
         }
     return false;

@@ -18,24 +18,24 @@ bool inbox_promise(struct lane *lane)
     return true;
 }
 
-void inbox_add(struct lane *lane, const struct parcel *parcel)
+void inbox_add(struct lane *lane, const struct parcel *parcel, uint64_t bytes)
 {
     lane->inbox.promised--;
     lane->inbox.parcels[lane->inbox.count++] = *parcel;
-    lane->inbox.bytes += parcel->block->bytes;
+    lane->inbox.bytes += bytes;
 }
 
-struct block *inbox_remove(struct lane *lane, size_t index)
+struct entry *inbox_remove(struct lane *lane, size_t index)
 {
-    struct block *block = lane->inbox.parcels[index].block;
-    lane->inbox.parcels[index] = lane->inbox.parcels[--lane->inbox.count];
-    lane->inbox.bytes -= block->bytes;
-    for (struct use *use = block->uses, *next; use; use = next) {
+    struct parcel *parcel = &lane->inbox.parcels[index];
+    struct entry *entry = heap_find_detached(&lane->heap, parcel->address);
+    for (struct use *use = parcel->uses, *next; use; use = next) {
         next = use->next;
         host_free(use, sizeof *use);
     }
-    block->uses = NULL;
-    return block;
+    *parcel = lane->inbox.parcels[--lane->inbox.count];
+    lane->inbox.bytes -= heap_block_bytes(&lane->heap, entry);
+    return entry;
 }
 
 void inbox_clear(struct lane *lane)
@@ -52,7 +52,7 @@ bool parcel_each_stamp(const struct parcel *parcel, bool (*each)(struct stamp, v
     for (size_t i = 0; i < COUNT_OF(parcel->stamps); i++)
         if (parcel->stamps[i].clock && !each(parcel->stamps[i], user))
             return false;
-    for (const struct use *use = parcel->block->uses; use; use = use->next)
+    for (const struct use *use = parcel->uses; use; use = use->next)
         if (!each((struct stamp){&use->lane->clock, use->seq}, user))
             return false;
     return true;
@@ -121,14 +121,14 @@ static bool is_settled(struct stamp stamp, void *user)
 bool inbox_collect(struct lane *lane, const struct awaited *waited)
 {
     size_t before = lane->inbox.count;
+    for (size_t i = 0; i < before; i++) /* their freers' caches have them */
+        table_prefetch(table_hint(&lane->heap.table), lane->inbox.parcels[i].address);
     for (size_t i = before; i-- > 0;) {
         struct collection collection = {.waited = waited};
         if (!parcel_each_stamp(&lane->inbox.parcels[i], is_settled, &collection))
             continue;
-        struct block *block = inbox_remove(lane, i);
-        if (collection.behind_wait)
-            block->seq = clock_stamp(&lane->clock);
-        heap_merge(&lane->heap, block);
+        uint64_t seq = collection.behind_wait ? clock_stamp(&lane->clock) : lane->inbox.parcels[i].seq;
+        heap_put(&lane->heap, inbox_remove(lane, i), seq);
     }
     return lane->inbox.count != before;
 }

@@ -19,27 +19,24 @@ struct use {
     bool origin_only; /* and the free need wait for it only if made on FOREBAY_STREAM_ORIGIN */
 };
 
-enum block_flag {
-    FLAG_OWNER_USES = 1, /* forebay_use named the lane that allocated */
-    FLAG_GUARDED = 2
-};
-
-/* A detached block. Besides these stamps it has its uses', and in seq its own lane's. */
+/* A detached block, with what it is behind. */
 struct parcel {
-    struct block *block;
+    uint64_t address;
+    uint64_t seq; /* on its own lane's clock */
+    struct use *uses;
     struct stamp stamps[3]; /* the freer's, its stream's from before a capture, and its own graph's */
 };
 
 struct lane_counts {
     uint64_t allocs;
     uint64_t own_frees;     /* of its blocks, on its stream */
+    uint64_t foreign_frees; /* of other lanes' blocks, on its stream */
     uint64_t origin_frees;  /* of its blocks, on FOREBAY_STREAM_ORIGIN */
     uint64_t lost;          /* of its blocks, on other streams */
-    uint64_t foreign_frees; /* of other lanes' blocks, on its stream */
 };
 
 struct lane {
-    /* Guarded by lock. The first cache line is all that the fast path needs of these. */
+    /* Guarded by lock. The fast path needs the first cache line of these, and a foreign free two. */
     _Alignas(CACHE_LINE_BYTES) struct lock lock;
     uint8_t kind;        /* a forebay_lane_kind; fixed while the lane is in use */
     uint8_t eager_frees; /* how many more frees record at once */
@@ -49,12 +46,6 @@ struct lane {
     uint64_t peak_live_bytes;
     uint64_t low_water_bytes; /* a free that leaves less than this live calls lane_tend */
     struct lane_counts counts;
-
-    uint64_t segment_bytes;       /* its largest recent request, rounded up to a power of two */
-    uint64_t surplus_floor_bytes; /* after a vain search for surplus: do not look again until live is less */
-    uint64_t unsent_bytes;        /* foreign frees made here since its last record */
-    uint64_t unsent_blocks;
-    uint64_t granted_bytes; /* its share of the pool's budget for unfenced bytes */
     struct {
         struct parcel *parcels;
         size_t count;
@@ -62,6 +53,14 @@ struct lane {
         size_t capacity;
         uint64_t bytes;
     } inbox;
+
+    _Alignas(CACHE_LINE_BYTES) uint64_t unsent_bytes; /* foreign frees made here since its last record */
+    uint64_t unsent_blocks;
+    uint64_t granted_bytes; /* its share of the pool's budget for unfenced bytes */
+
+    uint64_t calls_at_restart;
+    uint64_t segment_bytes;       /* its largest recent request, rounded up to a power of two */
+    uint64_t surplus_floor_bytes; /* after a vain search for surplus: do not look again until live is less */
 
     /* Fixed while the lane is in use. */
     uint64_t id;       /* for statistics */
@@ -78,7 +77,7 @@ struct lane {
     struct lane *chain;       /* in the table, or among the spares; the table's lock guards it */
 
     /* Guarded by the pool's lock. */
-    uint64_t seen_calls;
+    uint64_t seen_calls; /* at the last census */
     bool running;
 
     _Alignas(CACHE_LINE_BYTES) struct clock clock;
@@ -109,18 +108,31 @@ static inline void lane_unpin(struct lane *lane)
 
 /* ---- With the lane's lock held ---- */
 
-ALWAYS_INLINE uint64_t block_live_bytes(const struct block *block)
+ALWAYS_INLINE uint64_t lane_block_live_bytes(const struct lane *lane, const struct entry *entry)
 {
-    return round_up(block_requested_bytes(block), GRAIN_BYTES);
+    return round_up(heap_requested_bytes(&lane->heap, entry), GRAIN_BYTES);
 }
 
-ALWAYS_INLINE void lane_hand_out(struct lane *lane, struct block *block, uint64_t requested_bytes)
+/* Counts a block that has just been taken, and returns its address. */
+ALWAYS_INLINE uint64_t lane_hand_out(struct lane *lane, const struct entry *entry, uint64_t requested_bytes)
 {
-    block->slack_bytes = (uint32_t)(block->bytes - requested_bytes);
-    block->flags = 0;
     lane->counts.allocs++;
     lane->live_bytes += round_up(requested_bytes, GRAIN_BYTES);
     lane->peak_live_bytes = max_u64(lane->peak_live_bytes, lane->live_bytes);
+    return entry_address(entry);
+}
+
+static inline struct use *lane_uses(const struct lane *lane, const struct entry *entry)
+{
+    return entry->key & ENTRY_HAS_USES ? heap_record(&lane->heap, entry)->uses : NULL;
+}
+
+static inline void lane_add_use(struct lane *lane, struct entry *entry, struct use *use)
+{
+    use->next = lane_uses(lane, entry);
+    heap_record(&lane->heap, entry)->uses = use;
+    entry->key |= ENTRY_HAS_USES;
+    atomic_fetch_add(&use->lane->references, 1);
 }
 
 static inline uint64_t lane_live_blocks(const struct lane *lane)
@@ -133,6 +145,28 @@ static inline uint64_t lane_calls(const struct lane *lane)
     return lane->counts.allocs + lane->counts.own_frees + lane->counts.foreign_frees;
 }
 
+/* Whether its stream is likely to go on. An explicit one may be destroyed at any time, but one that has
+ * made many calls is no stream of a single small task. */
+static inline bool lane_is_steady(const struct lane *lane)
+{
+    enum { MANY_CALLS = 4096 };
+    return lane->kind == FOREBAY_LANE_EXPLICIT ? lane_calls(lane) >= MANY_CALLS
+                                               : lane->kind <= FOREBAY_LANE_PER_THREAD;
+}
+
+/* Of a lane with nothing live. Work that repeats then starts from the same heap each time, and so needs no
+ * more memory than it did the first. It is done only after so many calls that its cost does not show. */
+static inline void lane_restart(struct lane *lane)
+{
+    enum { FEW_BLOCKS = 32, CALLS_PER_BLOCK = 8 };
+    size_t count = lane->heap.table.count;
+    if (count > FEW_BLOCKS && lane_calls(lane) - lane->calls_at_restart >= CALLS_PER_BLOCK * count) {
+        heap_clear_shelves(&lane->heap, 0);
+        lane->heap.shelf_seq = 0;
+        lane->calls_at_restart = lane_calls(lane);
+    }
+}
+
 static inline uint64_t lane_cached_bytes(const struct lane *lane)
 {
     return heap_held_bytes(&lane->heap) - lane->live_bytes;
@@ -143,13 +177,13 @@ static inline uint64_t lane_cached_bytes(const struct lane *lane)
 /* Keeps a place for one parcel. False when host memory is out. */
 bool inbox_promise(struct lane *lane);
 /* Both use up a promise. */
-void inbox_add(struct lane *lane, const struct parcel *parcel);
+void inbox_add(struct lane *lane, const struct parcel *parcel, uint64_t bytes);
 static inline void inbox_withdraw(struct lane *lane)
 {
     lane->inbox.promised--;
 }
-/* Forgets a parcel and its uses; the last parcel takes its place. Returns the block. */
-struct block *inbox_remove(struct lane *lane, size_t index);
+/* Forgets a parcel and its uses; the last parcel takes its place. Returns its block's entry. */
+struct entry *inbox_remove(struct lane *lane, size_t index);
 void inbox_clear(struct lane *lane);
 
 /* Calls each(stamp) for a parcel's stamps but its own lane's, and stops at the first false. */

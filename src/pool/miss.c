@@ -12,13 +12,22 @@
 
 /* ---- The lane's own memory ---- */
 
+/* With the lane's lock. The few larger blocks hold most of the shelves' bytes, so they go first. */
+static bool take_from_shelves(struct miss *miss)
+{
+    struct heap *heap = &miss->lane->heap;
+    return miss->side == SIDE_SMALL &&
+           ((heap_clear_shelves(heap, miss->request.bytes / 4) && take_from_lane(miss)) ||
+            (heap_clear_shelves(heap, 0) && take_from_lane(miss)));
+}
+
 static bool try_own_lane(struct miss *miss)
 {
     struct lane *lane = miss->lane;
-    struct awaited awaited = {0};
+    struct awaited awaited;
     lock_take(&lane->lock);
     bool served = take_from_lane(miss) || (inbox_collect(lane, NULL) && take_from_lane(miss)) ||
-                  (miss->side == SIDE_SMALL && heap_clear_shelves(&lane->heap) && take_from_lane(miss));
+                  take_from_shelves(miss);
     if (!served)
         inbox_survey(lane, &awaited);
     lock_release(&lane->lock);
@@ -155,6 +164,11 @@ static bool try_past_headroom(struct miss *miss, uint64_t demand_bytes)
     struct means grow = {.any_side = true, .grow_to_bytes = allowance};
     if (atomic_load(&pool->crowded) && miss->can_queue && try_inbox_wait(miss))
         return true;
+    /* Running lanes are spared so long as that costs little. Threads that take turns on a core can each
+     * gather far more than they need, and look busy all the while. */
+    if (pool->backing.mapped_bytes > allowance + allowance / 32)
+        EACH_LANE (lane, pool)
+            lane->running = false;
     record_nearby(miss);
     if (try_other_lanes(miss) || try_place(miss, grow) || try_own_buffer(miss) ||
         try_waiting(miss, allowance))
@@ -227,26 +241,44 @@ static void search(struct miss *miss)
         if (!try_growth(miss, demand_bytes) && !try_past_headroom(miss, demand_bytes) && !try_at_limit(miss))
             miss->status = refuse(pool, miss->request.bytes, miss->chunks_stuck);
     }
-    if (miss->block)
+    if (miss->address)
         pool->demand_bytes = demand_bytes;
+    uint64_t shared_bytes =
+        min_u64(allowance_bytes(miss, pool->demand_bytes), backing_capacity_bytes(&pool->backing) / 2);
+    atomic_store(&pool->share_bytes, shared_bytes / 8 * 7 / max_u64(atomic_load(&pool->open_lanes), 1));
     observe_range_pop();
 }
 
 static bool is_alone(const struct miss *miss)
 {
     forebay_pool *pool = miss->pool;
+    lock_take(&miss->lane->lock);
+    bool steady = lane_is_steady(miss->lane);
+    lock_release(&miss->lane->lock);
     return miss->joins_spans && atomic_load(&pool->open_lanes) == 1 &&
-           atomic_load(&pool->release_threshold_bytes) == UINT64_MAX && pool->sides_apart &&
-           (miss->lane->kind == FOREBAY_LANE_PER_THREAD || miss->lane->kind == FOREBAY_LANE_LEGACY);
+           atomic_load(&pool->release_threshold_bytes) == UINT64_MAX && pool->sides_apart && steady;
+}
+
+/* Most misses are over in a few microseconds, far less than it takes to sleep and be woken. */
+static void lock_pool(forebay_pool *pool)
+{
+    enum { TRIES = 64, PAUSES = 8 };
+    for (unsigned tries = 0; tries < TRIES; tries++) {
+        if (pthread_mutex_trylock(&pool->lock) == 0)
+            return;
+        for (unsigned step = 0; step < PAUSES; step++)
+            back_off(step);
+    }
+    pthread_mutex_lock(&pool->lock);
 }
 
 static void run_round(struct miss *miss)
 {
     forebay_pool *pool = miss->pool;
     atomic_fetch_add(&miss->lane->misses, 1);
-    pthread_mutex_lock(&pool->lock);
+    lock_pool(pool);
     search(miss);
-    if (miss->block && is_alone(miss))
+    if (miss->address && is_alone(miss))
         adopt_commons(miss);
     if (pool_held_bytes(pool) > pool->peak_held_bytes) {
         pool->peak_held_bytes = pool_held_bytes(pool);
@@ -258,7 +290,7 @@ static void run_round(struct miss *miss)
         left_some = range_of(block)->clock == miss->own.own && !stamp_is_recorded(range_stamp(block, 0));
     pthread_mutex_unlock(&pool->lock);
     atomic_fetch_sub(&miss->lane->misses, 1);
-    if (miss->block && (left_some || (miss->waited && miss->lane->kind == FOREBAY_LANE_EXPLICIT)))
+    if (miss->address && (left_some || (miss->waited && miss->lane->kind == FOREBAY_LANE_EXPLICIT)))
         call_record(miss->call);
 }
 
@@ -274,7 +306,7 @@ static void wait_on_host(struct miss *miss)
 }
 
 forebay_status lane_miss(struct call *call, struct lane *lane, const struct request *request,
-                         struct block **block)
+                         uint64_t *address)
 {
     struct miss miss = {.call = call,
                         .pool = call->pool,
@@ -294,6 +326,6 @@ forebay_status lane_miss(struct call *call, struct lane *lane, const struct requ
         if (miss_is_over(&miss))
             break;
     }
-    *block = miss.block;
-    return miss.block ? FOREBAY_OK : miss.status;
+    *address = miss.address;
+    return miss.address ? FOREBAY_OK : miss.status;
 }

@@ -21,14 +21,14 @@ struct miss {
     struct stamp_memo unfinished;
 
     /* Setting any of these ends the round. */
-    struct block *block;
+    uint64_t address; /* of the block */
     forebay_status status;
     struct stamp_set *host_waits; /* to wait for, with no lock held, before the next round */
 };
 
 static inline bool miss_is_over(const struct miss *miss)
 {
-    return miss->block || miss->status || miss->host_waits;
+    return miss->address || miss->status || miss->host_waits;
 }
 
 /* How one try may go about it. */

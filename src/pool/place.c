@@ -4,10 +4,12 @@
 
 bool take_from_lane(struct miss *miss)
 {
-    miss->block = heap_take_aligned(&miss->lane->heap, miss->request.bytes, miss->request.alignment);
-    if (miss->block)
-        lane_hand_out(miss->lane, miss->block, miss->request.requested_bytes);
-    return miss->block != NULL;
+    const struct request *request = &miss->request;
+    struct entry *entry =
+        heap_take_aligned(&miss->lane->heap, request->bytes, request->requested_bytes, request->alignment);
+    if (entry)
+        miss->address = lane_hand_out(miss->lane, entry, request->requested_bytes);
+    return entry != NULL;
 }
 
 /* Returns whether the lane is now ordered after the stamp. */
@@ -66,8 +68,9 @@ static bool transfer(struct miss *miss, struct span *span, bool serving)
     if (reserved) {
         struct block *free_block = heap_add_span(&lane->heap, span);
         if (serving) {
-            miss->block = heap_carve(&lane->heap, free_block, span->address, miss->request.bytes);
-            lane_hand_out(lane, miss->block, miss->request.requested_bytes);
+            struct entry *entry = heap_carve(&lane->heap, free_block, span->address, miss->request.bytes,
+                                             miss->request.requested_bytes);
+            miss->address = lane_hand_out(lane, entry, miss->request.requested_bytes);
         }
         lane->surplus_floor_bytes = 0;
         lane_rearm(pool, lane);

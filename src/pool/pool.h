@@ -54,8 +54,9 @@ struct forebay_pool {
     _Atomic(struct lane *) lanes; /* all of them, newest first; only grows */
     atomic_uint open_lanes;       /* of streams that may call again */
     atomic_uint graph_lanes;
-    atomic_bool crowded;  /* lanes have been seen running at once: they trade whole segments */
-    struct owners owners; /* address to lane; written under lock */
+    atomic_bool crowded;          /* lanes have been seen running at once: they trade whole segments */
+    _Atomic uint64_t share_bytes; /* when crowded: what a lane may hold without having a surplus */
+    struct owners owners;         /* address to lane; written under lock */
 
     _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t counts[POOL_COUNTS];
     _Atomic uint64_t granted_bytes; /* of the budget for unfenced bytes */
@@ -73,8 +74,9 @@ struct forebay_pool {
     /* Guards the rest, and serialises reclamation. */
     _Alignas(CACHE_LINE_BYTES) pthread_mutex_t lock;
     struct option_size headroom;
-    uint64_t demand_bytes; /* the peak of live bytes since the last trim, which the headroom is added to */
-    uint64_t crowd_bytes;  /* the most seen live in lanes that were running beside a miss */
+    uint64_t demand_bytes;  /* the peak of live bytes since the last trim, which the headroom is added to */
+    uint64_t crowd_bytes;   /* the most seen live in lanes that were running beside a miss */
+    uint64_t transit_bytes; /* the most seen in inboxes while crowded */
     uint64_t peak_live_bytes;
     uint64_t peak_held_bytes;
     uint64_t peak_mapped_bytes;
@@ -173,8 +175,13 @@ void lanes_destroy(forebay_pool *pool, bool context_alive);
 static inline struct lane *lanes_lock_owner(forebay_pool *pool, uint64_t address)
 {
     struct lane *owner = owners_find(&pool->owners, address);
-    if (owner)
-        lock_take(&owner->lock);
+    if (!owner)
+        return NULL;
+    /* Other cores have these lines. Fetch them side by side, not one after another under the lock. */
+    prefetch_to_write((uintptr_t)&owner->inbox);
+    table_prefetch(atomic_load_explicit(&owner->heap.hint, memory_order_relaxed), address);
+    __builtin_prefetch(&owner->heap.table);
+    lock_take(&owner->lock);
     return owner;
 }
 

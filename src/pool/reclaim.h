@@ -104,7 +104,7 @@ struct request {
 
 /* With no lock: finds a block for lane, the call's own or the ready one, wherever one can be had. */
 forebay_status lane_miss(struct call *call, struct lane *lane, const struct request *request,
-                         struct block **block);
+                         uint64_t *address);
 
 /* ---- refusal.c ---- */
 

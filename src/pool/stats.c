@@ -1,4 +1,4 @@
-/* Counters, snapshots of lanes and blocks, and the validator. */
+/* Counters, and snapshots of lanes and blocks. */
 #include "base/error.h"
 #include "base/host.h"
 #include "base/process.h"
@@ -149,14 +149,13 @@ static size_t list_blocks(const struct lane *lane, forebay_block_info *infos)
 {
     size_t count = 0;
     const struct table *table = &lane->heap.table;
-    for (size_t i = 0; i < table_chains(table); i++)
-        for (const struct block *block = table->chains[i]; block; block = block->next)
-            if (block->state == BLOCK_LIVE)
-                infos[count++] = (forebay_block_info){.size = sizeof *infos,
-                                                      .ptr = (void *)(uintptr_t)block->address,
-                                                      .bytes = block_requested_bytes(block),
-                                                      .lane_kind = lane->kind,
-                                                      .lane_id = lane->id};
+    for (const struct entry *entry = table->entries; entry < table->entries + table_slots(table); entry++)
+        if (entry->key & ENTRY_LIVE)
+            infos[count++] = (forebay_block_info){.size = sizeof *infos,
+                                                  .ptr = (void *)(uintptr_t)entry_address(entry),
+                                                  .bytes = heap_requested_bytes(&lane->heap, entry),
+                                                  .lane_kind = lane->kind,
+                                                  .lane_id = lane->id};
     return count;
 }
 
@@ -179,48 +178,4 @@ forebay_status forebay_pool_blocks(forebay_pool *pool, void (*visit)(const foreb
         host_free(infos, list_bytes);
     }
     return FOREBAY_OK;
-}
-
-static const char *check_lane(forebay_pool *pool, const struct lane *lane)
-{
-    uint64_t live_bytes = 0;
-    const struct table *table = &lane->heap.table;
-    if (lane->inbox.promised) /* an observed free is half way */
-        return NULL;
-    for (size_t i = 0; i < table_chains(table); i++)
-        for (const struct block *block = table->chains[i]; block; block = block->next) {
-            if (block->state != BLOCK_LIVE)
-                continue;
-            const struct tree_node *below = tree_floor(pool->commons.root, block_end(block) - 1);
-            if (owners_find(&pool->owners, block->address) != lane ||
-                owners_find(&pool->owners, block_end(block) - 1) != lane)
-                return "a live block lies in another lane's span";
-            if (below && block_end(&below->block) > block->address)
-                return "a live block lies in the commons";
-            live_bytes += block_live_bytes(block);
-        }
-    return live_bytes == lane->live_bytes ? heap_check(&lane->heap, lane->inbox.bytes)
-                                          : "a lane has miscounted its live bytes";
-}
-
-forebay_status forebay_pool_validate(forebay_pool *pool)
-{
-    forebay_status status = pool_check(pool);
-    if (status)
-        return status;
-    uint64_t held_bytes = 0;
-    pthread_mutex_lock(&pool->lock);
-    const char *fault = commons_check(&pool->commons);
-    EACH_LANE (lane, pool) {
-        lock_take(&lane->lock);
-        fault = fault ? fault : check_lane(pool, lane);
-        held_bytes += heap_held_bytes(&lane->heap);
-        lock_release(&lane->lock);
-    }
-    if (!fault && held_bytes != pool_held_bytes(pool))
-        fault = "the lanes and the commons do not add up to the mapped bytes";
-    if (!fault && pool->backing.mapped_bytes > pool->backing.limit_bytes)
-        fault = "more is mapped than the limit";
-    pthread_mutex_unlock(&pool->lock);
-    return fault ? fail(FOREBAY_E_CORRUPTED, "the pool's records are wrong: %s", fault) : FOREBAY_OK;
 }

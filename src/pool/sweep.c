@@ -57,13 +57,16 @@ static void give_parcels(forebay_pool *pool, struct lane *lane, bool all)
 {
     for (size_t i = lane->inbox.count; i-- > 0;) {
         const struct parcel *parcel = &lane->inbox.parcels[i];
-        struct block *block = parcel->block;
+        const struct block *block =
+            heap_record(&lane->heap, heap_find_detached(&lane->heap, parcel->address));
+        uint64_t seq = parcel->seq;
         struct stamp_set *more = NULL;
         bool wanted = parcel_each_stamp(parcel, is_recorded, NULL) &&
                       (block->bytes >= LARGE_BYTES || block_is_whole_span(block)) &&
-                      is_recorded((struct stamp){&lane->clock, block->seq}, NULL);
+                      is_recorded((struct stamp){&lane->clock, seq}, NULL);
         if ((wanted || all) && parcel_each_stamp(parcel, add_to_set, &more) && reserve(pool, lane))
-            give_block(pool, lane, inbox_remove(lane, i), side_of(block->bytes), more);
+            give_block(pool, lane, heap_extract(&lane->heap, inbox_remove(lane, i), seq),
+                       side_of(block->bytes), more);
         stamp_set_drop(more);
     }
 }
@@ -86,7 +89,7 @@ static void sweep_lane(forebay_pool *pool, struct lane *lane, bool is_self, stru
     /* A running lane keeps its spans in one piece, and one with nothing live keeps nothing. */
     bool empty = !lane->live_bytes;
     if (!lane->running) {
-        heap_clear_shelves(&lane->heap);
+        heap_clear_shelves(&lane->heap, 0);
         give_parcels(pool, lane, false);
     }
     lane_give(pool, lane,
@@ -113,11 +116,11 @@ bool drain_lanes(forebay_pool *pool, uint64_t *bytes)
         lock_take(&lane->lock);
         if (lane_cached_bytes(lane)) {
             inbox_collect(lane, NULL);
-            heap_clear_shelves(&lane->heap);
+            heap_clear_shelves(&lane->heap, 0);
             give_parcels(pool, lane, true);
             lane_give(pool, lane, &(struct giving){.sides = BOTH_SIDES, .unrecorded = true});
-            whole &= !lane->inbox.count && !lane->heap.bins[SIDE_SMALL].levels &&
-                     !lane->heap.bins[SIDE_LARGE].levels;
+            whole &= !lane->inbox.count && !lane->heap.bins[SIDE_SMALL].words &&
+                     !lane->heap.bins[SIDE_LARGE].words;
         }
         lock_release(&lane->lock);
     }

@@ -6,8 +6,13 @@
 #include "pool/reclaim.h"
 
 /* An explicit stream may be destroyed at any time, and its unfenced frees are then out of reach of all but
- * the context fence. It may leave UNFENCED_PER_LIVE times its live bytes so; more comes from a budget. */
-enum { UNFENCED_PER_LIVE = 4 };
+ * the context fence. It may leave a few times its live bytes so, and a steady one many times; more comes
+ * from a budget. So a stream that frees all that it has before its end leaves next to nothing. */
+static uint64_t unfenced_per_live(const struct lane *lane)
+{
+    return lane_is_steady(lane) ? 32 : 4;
+}
+
 #define BUDGET_BYTES (256 * MIB)
 #define GRANT_UNIT_BYTES (256 * KIB) /* so the budget bounds the number of such lanes too */
 
@@ -29,16 +34,27 @@ static uint64_t segment_bytes(const struct lane *lane)
     return max_u64(lane->segment_bytes, LEAST_SEGMENT_BYTES);
 }
 
+static uint64_t unfenced_excess_bytes(const struct lane *lane)
+{
+    return lane->kind == FOREBAY_LANE_EXPLICIT ? excess(lane_cached_bytes(lane) + lane->unsent_bytes,
+                                                        unfenced_per_live(lane) * lane->live_bytes)
+                                               : 0;
+}
+
 /* How much a lane may cache. Small blocks leave their spans partly free, which is no surplus. */
 static uint64_t keep_bytes(forebay_pool *pool, const struct lane *lane)
 {
     unsigned open_lanes = atomic_load(&pool->open_lanes);
-    uint64_t share = atomic_load(&pool->release_threshold_bytes) / max_u64(open_lanes, 1);
+    uint64_t most = atomic_load(&pool->release_threshold_bytes) / max_u64(open_lanes, 1);
     if (lane->kind == FOREBAY_LANE_GRAPH || lane->kind == FOREBAY_LANE_READY)
         return UINT64_MAX;
-    if (open_lanes <= 1 && lane->kind != FOREBAY_LANE_EXPLICIT) /* nobody to give it to */
-        return share;
-    return min_u64(share, SEGMENTS_KEPT * segment_bytes(lane) + lane->heap.held_bytes[SIDE_SMALL] / 4 * 3);
+    bool alone = open_lanes <= 1 && lane_is_steady(lane);
+    bool within_share =
+        atomic_load(&pool->crowded) &&
+        heap_held_bytes(&lane->heap) <= atomic_load(&pool->share_bytes) + segment_bytes(lane) / 2;
+    if ((alone || within_share) && !unfenced_excess_bytes(lane))
+        return most;
+    return min_u64(most, SEGMENTS_KEPT * segment_bytes(lane) + lane->heap.held_bytes[SIDE_SMALL] / 4 * 3);
 }
 
 static uint64_t surplus_level(forebay_pool *pool, const struct lane *lane)
@@ -47,19 +63,12 @@ static uint64_t surplus_level(forebay_pool *pool, const struct lane *lane)
     return lane->surplus_floor_bytes ? min_u64(level, lane->surplus_floor_bytes) : level;
 }
 
-static uint64_t unfenced_excess_bytes(const struct lane *lane)
-{
-    return lane->kind == FOREBAY_LANE_EXPLICIT
-               ? excess(lane_cached_bytes(lane) + lane->unsent_bytes, UNFENCED_PER_LIVE * lane->live_bytes)
-               : 0;
-}
-
 void lane_rearm(forebay_pool *pool, struct lane *lane)
 {
     uint64_t level = surplus_level(pool, lane);
     if (lane->kind == FOREBAY_LANE_EXPLICIT) {
         uint64_t exposed = excess(heap_held_bytes(&lane->heap) + lane->unsent_bytes, lane->granted_bytes);
-        level = max_u64(level, (exposed + UNFENCED_PER_LIVE) / (UNFENCED_PER_LIVE + 1));
+        level = max_u64(level, (exposed + unfenced_per_live(lane)) / (unfenced_per_live(lane) + 1));
     }
     bool always = lane->eager_frees || batch_is_full(lane) || pool_care(pool) & CARE_CLOSING;
     lane->low_water_bytes = always ? UINT64_MAX : level;
@@ -108,7 +117,7 @@ static bool give_surplus(forebay_pool *pool, struct lane *lane)
     uint64_t given = lane_give(pool, lane, &giving);
     if (lane_cached_bytes(lane) > keep) {
         if (!lane->live_bytes)
-            heap_clear_shelves(&lane->heap);
+            heap_clear_shelves(&lane->heap, 0);
         giving.sides = BOTH_SIDES;
         giving.least_bytes = lane->live_bytes ? LEAST_SPAN_BYTES : 0;
         giving.least_part_bytes = atomic_load(&pool->crowded) ? segment_bytes(lane) : LEAST_SEGMENT_BYTES;

@@ -12,7 +12,8 @@ struct thread {
     bool hooked;
     bool exited;
     bool in_handler;
-    /* Lanes that it has used. An entry is only a guess: the lane's key decides. */
+    uintptr_t table_hint; /* of the lane that it last freed on */
+                          /* Lanes that it has used. An entry is only a guess: the lane's key decides. */
     struct seat {
         uint64_t pool_id;
         struct lane *lane;
@@ -27,6 +28,15 @@ struct thread {
 };
 
 extern _Thread_local struct thread this_thread;
+
+/* In a shared library each use of this_thread is a call, which the compiler would rather repeat than keep
+ * the answer. The empty statement hides where the address came from. */
+ALWAYS_INLINE struct thread *thread_self(void)
+{
+    struct thread *self = &this_thread;
+    __asm__("" : "+r"(self));
+    return self;
+}
 
 ALWAYS_INLINE struct seat *thread_seat(struct thread *self, const forebay_pool *pool, uint64_t key)
 {

@@ -5,11 +5,11 @@
 
 /* On success the owner is locked. */
 static forebay_status lock_holder(forebay_pool *pool, const void *ptr, struct lane **owner,
-                                  struct block **block)
+                                  struct entry **entry)
 {
     *owner = lanes_lock_owner(pool, (uintptr_t)ptr);
-    *block = *owner ? heap_find_holder(&(*owner)->heap, (uintptr_t)ptr) : NULL;
-    if (*block)
+    *entry = *owner ? heap_find_holder(&(*owner)->heap, (uintptr_t)ptr) : NULL;
+    if (*entry)
         return FOREBAY_OK;
     if (*owner)
         lock_release(&(*owner)->lock);
@@ -17,13 +17,13 @@ static forebay_status lock_holder(forebay_pool *pool, const void *ptr, struct la
     return FOREBAY_E_BAD_POINTER;
 }
 
-static bool add_use(const struct lane *owner, struct block *block, struct lane *user)
+static bool add_use(struct lane *owner, struct entry *entry, struct lane *user)
 {
     if (user == owner && owner->kind != FOREBAY_LANE_READY) {
-        block->flags |= FLAG_OWNER_USES;
+        entry->key |= ENTRY_OWNER_USES;
         return true;
     }
-    for (struct use *use = block->uses; use; use = use->next)
+    for (struct use *use = lane_uses(owner, entry); use; use = use->next)
         if (use->lane == user) {
             use->origin_only = false;
             return true;
@@ -31,9 +31,8 @@ static bool add_use(const struct lane *owner, struct block *block, struct lane *
     struct use *use = host_alloc(sizeof *use);
     if (!use)
         return false;
-    *use = (struct use){.next = block->uses, .lane = user};
-    block->uses = use;
-    atomic_fetch_add(&user->references, 1);
+    use->lane = user;
+    lane_add_use(owner, entry, use);
     return true;
 }
 
@@ -41,18 +40,18 @@ static forebay_status use_in_call(struct call *call, void *ptr)
 {
     struct lane *user = call->lane;
     struct lane *owner;
-    struct block *block;
+    struct entry *entry;
     if (call->guest)
         return fail(FOREBAY_E_WRONG_CONTEXT,
                     "the stream is a default stream of another device or context than "
                     "this pool, which is on device %d",
                     call->pool->context.device);
-    forebay_status status = lock_holder(call->pool, ptr, &owner, &block);
+    forebay_status status = lock_holder(call->pool, ptr, &owner, &entry);
     if (status)
         return status;
     /* A capturing stream may use the block outside the capture too, unless the block was made within it. */
     bool outside = user->real && !(owner->kind == FOREBAY_LANE_GRAPH && owner->id == user->id);
-    bool added = add_use(owner, block, user) && (!outside || add_use(owner, block, user->real));
+    bool added = add_use(owner, entry, user) && (!outside || add_use(owner, entry, user->real));
     lock_release(&owner->lock);
     if (clock_is_asked(&user->clock))
         call_record(call);
@@ -80,16 +79,16 @@ forebay_status forebay_use(forebay_pool *pool, void *ptr, forebay_stream stream)
 forebay_status forebay_block_find(forebay_pool *pool, const void *ptr, void **start, size_t *bytes)
 {
     struct lane *owner;
-    struct block *block;
+    struct entry *entry;
     forebay_status status = pool_check(pool);
     if (!status)
-        status = lock_holder(pool, ptr, &owner, &block);
+        status = lock_holder(pool, ptr, &owner, &entry);
     if (status)
         return status;
     if (start)
-        *start = (void *)(uintptr_t)block->address;
+        *start = (void *)(uintptr_t)entry_address(entry);
     if (bytes)
-        *bytes = block_requested_bytes(block);
+        *bytes = heap_requested_bytes(&owner->heap, entry);
     lock_release(&owner->lock);
     return FOREBAY_OK;
 }

@@ -17,7 +17,7 @@ static bool within_reach(const struct block *block, const struct reach *reach)
 
 static void visit_run_around(struct commons *commons, struct block *seed, const struct run_walk *walk)
 {
-    if (range_of(seed)->seen == commons->walks || !(walk->reach->sides >> seed->flags & 1) ||
+    if (range_of(seed)->seen == commons->walks || !(walk->reach->sides >> seed->side & 1) ||
         !within_reach(seed, walk->reach))
         return;
     struct block *first = seed;

@@ -16,7 +16,7 @@ enum grain_state { ABSENT, FREE, LIVE };
 static struct heap heap;
 static uint8_t states[SPANS * SPAN_GRAINS];
 static uint32_t stamps[SPANS * SPAN_GRAINS]; /* of the last free */
-static struct block *live[MOST_LIVE];
+static uint64_t live[MOST_LIVE];
 static size_t live_count;
 static uint64_t random_state;
 
@@ -76,16 +76,18 @@ static void take(void)
     uint64_t bytes = GRAIN_BYTES << below(15);
     bytes = round_up(bytes + below(bytes), GRAIN_BYTES);
     uint64_t alignment = below(8) ? GRAIN_BYTES : GRAIN_BYTES << below(10);
-    struct block *block = heap_take_aligned(&heap, bytes, alignment);
-    if (!block && below(8) == 0) {
-        heap_clear_shelves(&heap);
-        block = heap_take_aligned(&heap, bytes, alignment);
+    struct entry *entry = heap_take_aligned(&heap, bytes, bytes - 1, alignment);
+    if (!entry && below(8) == 0) {
+        heap_clear_shelves(&heap, 0);
+        entry = heap_take_aligned(&heap, bytes, bytes - 1, alignment);
         uint64_t padded = bytes + alignment - GRAIN_BYTES;
-        if (!block) /* the bins may overlook a fit, but only one in the request's own bin */
+        if (!entry) /* the bins may overlook a fit, but only one in the request's own bin */
             CHECK_LT(longest_free_run(side_of(bytes)), padded + padded / BIN_STEPS + GRAIN_BYTES);
     }
-    if (!block)
+    if (!entry)
         return;
+    const struct block *block = heap_record(&heap, entry);
+    CHECK_EQ(heap_requested_bytes(&heap, entry), bytes - 1);
     CHECK(block->bytes >= bytes &&
           block->bytes <= bytes + (test_variant % 2 ? 0 : max_u64(bytes / 4, GRAIN_BYTES)));
     CHECK_EQ(block->address % alignment, 0);
@@ -93,22 +95,22 @@ static void take(void)
     CHECK_EQ(side_of_span(first_span), side_of(bytes));
     for (size_t span = first_span + 1; span * SPAN_GRAINS < grain_of(block_end(block)); span++)
         CHECK(joins_the_span_before(span));
-    change(block->address, block->bytes, FREE, LIVE, block->seq);
-    block->slack_bytes = 0;
-    live[live_count++] = block;
+    change(block->address, block->bytes, FREE, LIVE, heap_taken_seq(&heap, entry));
+    live[live_count++] = block->address;
 }
 
 static void put(uint64_t seq)
 {
     size_t index = below(live_count);
-    struct block *block = live[index];
-    uint64_t address = block->address;
-    uint64_t inside = address + below(block->bytes);
-    CHECK_EQ(heap_find(&heap, address), block);
-    CHECK_EQ(heap_find_holder(&heap, inside), block);
+    uint64_t address = live[index];
+    struct entry *entry = heap_find(&heap, address);
+    CHECK(entry && entry_address(entry) == address);
+    uint64_t inside = address + below(heap_requested_bytes(&heap, entry));
+    CHECK_EQ(heap_find_holder(&heap, inside), entry);
+    CHECK(!heap_find(&heap, address + MAX_ADDRESS) && !heap_find(&heap, address + 3 * MAX_ADDRESS));
     CHECK(inside == address || !heap_find(&heap, inside));
-    change(address, block->bytes, LIVE, FREE, seq);
-    heap_put(&heap, block, seq);
+    change(address, heap_block_bytes(&heap, entry), LIVE, FREE, seq);
+    heap_put(&heap, entry, seq);
     CHECK(!heap_find(&heap, address) && !heap_find_holder(&heap, inside));
     live[index] = live[--live_count];
 }
@@ -135,8 +137,9 @@ static void drop_span(size_t span)
         return;
     CHECK(heap_reserve(&heap));
     if (side == SIDE_LARGE) {
-        block = heap_carve(&heap, block, address, SPAN_BYTES);
-        heap_detach(&heap, block);
+        struct entry *entry = heap_carve(&heap, block, address, SPAN_BYTES, SPAN_BYTES);
+        heap_detach(entry);
+        block = heap_extract(&heap, entry, heap_taken_seq(&heap, entry));
         CHECK(heap_reserve(&heap));
     }
     change(address, SPAN_BYTES, FREE, ABSENT, block->seq);
@@ -145,7 +148,7 @@ static void drop_span(size_t span)
 
 static void check_heap(void)
 {
-    const char *fault = heap_check(&heap, 0);
+    const char *fault = heap_check(&heap);
     uint64_t held_bytes = 0;
     if (fault)
         FAIL("%s", fault);
@@ -176,7 +179,7 @@ TEST_EACH(random_calls_never_overlap_blocks_lose_a_stamp_or_miss_a_fit, TEST_BAR
     }
     while (live_count)
         put(STEPS);
-    heap_clear_shelves(&heap);
+    heap_clear_shelves(&heap, 0);
     for (size_t span = 0; span < SPANS; span++)
         add_span(span, STEPS);
     CHECK_EQ(heap_largest_free_bytes(&heap), (SECOND_REGION_SPAN - SMALL_SPANS) * SPAN_BYTES);
@@ -192,8 +195,8 @@ TEST_WITH(the_validator_sees_a_damaged_record, TEST_BARE)
 {
     heap_init(&heap);
     add_span(0, 0);
-    struct block *block = heap_take(&heap, KIB);
-    CHECK(!heap_check(&heap, 0));
+    struct block *block = heap_record(&heap, heap_take(&heap, KIB, KIB));
+    CHECK(!heap_check(&heap));
     block->bytes += GRAIN_BYTES;
-    CHECK(heap_check(&heap, 0));
+    CHECK(heap_check(&heap));
 }
