@@ -112,9 +112,15 @@ static bool settle(const struct observed *call, struct origin origin)
     return settled && !call->shared;
 }
 
+/* What we have queued must end before its target is used again, so a failed wait is tried another way. */
+static bool finish_own(const struct checks *checks)
+{
+    return wait_for(checks->own) || driver.cuStreamSynchronize(checks->own) == CUDA_SUCCESS;
+}
+
 static bool fill(struct checks *checks, uint64_t address, unsigned char byte, uint64_t bytes)
 {
-    return driver.cuMemsetD8Async(address, byte, bytes, checks->own) == CUDA_SUCCESS && wait_for(checks->own);
+    return driver.cuMemsetD8Async(address, byte, bytes, checks->own) == CUDA_SUCCESS && finish_own(checks);
 }
 
 static forebay_status check_guard(struct checks *checks, const struct observed *call)
@@ -122,7 +128,7 @@ static forebay_status check_guard(struct checks *checks, const struct observed *
     unsigned char guard[GUARD_BYTES];
     CUresult copied =
         driver.cuMemcpyAsync((CUdeviceptr)guard, call->address + call->bytes, GUARD_BYTES, checks->own);
-    if (copied != CUDA_SUCCESS || !wait_for(checks->own))
+    if (copied != CUDA_SUCCESS || !finish_own(checks))
         return FOREBAY_OK;
     for (uint64_t i = 0; i < GUARD_BYTES; i++) {
         if (guard[i] != GUARD_BYTE)
