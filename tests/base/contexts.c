@@ -45,7 +45,7 @@ TEST_WITH(a_programs_own_context_does_not_start_the_primary_one, TEST_BARE)
     CHECK_EQ(current_handle(), own);
 }
 
-TEST(a_reset_kills_a_context_at_once_and_a_new_one_follows)
+TEST_WITH(a_reset_kills_a_context_at_once_and_a_new_one_follows, TEST_ALONE)
 {
     struct context before, after;
     struct visit visit;
@@ -58,7 +58,7 @@ TEST(a_reset_kills_a_context_at_once_and_a_new_one_follows)
     check_usable(&after);
 }
 
-TEST(a_reset_before_the_first_call_does_no_harm)
+TEST_WITH(a_reset_before_the_first_call_does_no_harm, TEST_ALONE)
 {
     struct context context;
     CHECK_CUDA(driver.cuDevicePrimaryCtxReset(0));
@@ -67,7 +67,7 @@ TEST(a_reset_before_the_first_call_does_no_harm)
     check_usable(&context);
 }
 
-TEST(a_destroyed_context_stays_dead_while_others_come_and_go)
+TEST_WITH(a_destroyed_context_stays_dead_while_others_come_and_go, TEST_ALONE)
 {
     struct context contexts[4];
     struct visit visit;

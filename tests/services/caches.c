@@ -80,7 +80,7 @@ static void run_task(int device)
     CHECK_OK(forebay_stream_release(stream));
 }
 
-TEST(a_reset_drops_what_it_killed)
+TEST_WITH(a_reset_drops_what_it_killed, TEST_ALONE)
 {
     forebay_stream old = NULL, new = NULL, other = NULL;
     run_task(0);

@@ -104,7 +104,7 @@ TEST_EACH(a_thread_without_a_context_is_given_the_streams, 0, 2)
     CHECK_OK(forebay_fence_destroy(fence));
 }
 
-TEST(a_fence_from_before_a_reset_says_so)
+TEST_WITH(a_fence_from_before_a_reset_says_so, TEST_ALONE)
 {
     forebay_fence *fence = NULL;
     int done = 1;
