@@ -43,7 +43,7 @@ struct shuffle {
     forebay_pool *pool;
     CUcontext context;
     struct kernels kernels;
-    uint64_t *wrong_words; /* pinned */
+    uint64_t *wrong_words; /* on the device: counting millions across the bus would take minutes */
     uint64_t buffers;
     _Atomic uint64_t next_buffer;
     unsigned reducers; /* the first of the workers; the others map */
@@ -192,7 +192,7 @@ forebay_status shuffle_run(forebay_pool *pool, unsigned threads, uint64_t buffer
                            struct shuffle_result *result)
 {
     struct shuffle *shuffle = calloc(1, sizeof *shuffle);
-    void *counter = NULL;
+    CUdeviceptr counter = 0;
     if (!shuffle)
         return fail_host_memory();
     shuffle->pool = pool;
@@ -201,14 +201,15 @@ forebay_status shuffle_run(forebay_pool *pool, unsigned threads, uint64_t buffer
     *result = (struct shuffle_result){0};
     if (succeeds(shuffle, DRIVER(cuCtxGetCurrent, &shuffle->context)) &&
         succeeds(shuffle, kernels_load(&shuffle->kernels))) {
-        if (succeeds(shuffle, DRIVER(cuMemHostAlloc, &counter, sizeof(uint64_t), 0))) {
-            shuffle->wrong_words = counter;
-            *shuffle->wrong_words = 0;
+        if (succeeds(shuffle, DRIVER(cuMemAlloc, &counter, sizeof(uint64_t)))) {
+            shuffle->wrong_words = (uint64_t *)(uintptr_t)counter;
+            succeeds(shuffle, forebay_fill_sync(shuffle->wrong_words, 0, sizeof(uint64_t), PTDS));
             double begun = now_seconds();
             run_workers(shuffle, threads, result);
             result->seconds = now_seconds() - begun;
-            result->wrong_words = *shuffle->wrong_words;
-            driver.cuMemFreeHost(counter);
+            succeeds(shuffle,
+                     forebay_copy_sync(&result->wrong_words, shuffle->wrong_words, sizeof(uint64_t), PTDS));
+            driver.cuMemFree(counter);
         }
         kernels_unload(&shuffle->kernels);
     }
