@@ -21,7 +21,8 @@ if(EXISTS ${FOREBAY_CUDA_INCLUDE}/cuda.h)
 endif()
 if(NOT FOREBAY_CUDA_VERSION GREATER_EQUAL 12000)
     message(FATAL_ERROR "forebay needs the headers of CUDA 12 or later (looked at: ${FOREBAY_CUDA_INCLUDE}). Run\n"
-            "  python3 -m pip install --no-deps --target ${PROJECT_SOURCE_DIR}/.deps/cuda nvidia-cuda-runtime\n"
+            "  python3 -m pip install --no-deps --target ${PROJECT_SOURCE_DIR}/.deps/cuda "
+            "nvidia-cuda-runtime nvidia-cuda-crt\n"
             "or install the CUDA Toolkit, or pass -DFOREBAY_CUDA_INCLUDE=<the folder of cuda.h>.")
 endif()
 message(STATUS "CUDA headers: ${FOREBAY_CUDA_INCLUDE} (${FOREBAY_CUDA_VERSION})")
