@@ -52,9 +52,10 @@ class contest
         time_all(load_.roomy_mib(), &standing::roomy, start + (end - start) / 4);
         search_all(end - (end - start) / 6);
 
-        // A tenth more than the hungriest needs, in the driver's own pool's steps of 32 MiB.
+        // A tenth more than the hungriest needs, in whole steps of the driver's pool.
         for (const standing &each : result_.of)
-            result_.tight_mib = std::max(result_.tight_mib, (each.least_mib * 11 / 10 + 31) / 32 * 32);
+            result_.tight_mib = std::max(result_.tight_mib, (each.least_mib * 11 / 10 + driver_step_mib - 1) /
+                                                                driver_step_mib * driver_step_mib);
         time_all(result_.tight_mib, &standing::tight, end);
         return result_;
     }

@@ -38,7 +38,7 @@ class limited_allocator
         return resource_;
     }
 
-    // The driver may round the size of its pool up, and that is memory too.
+    // Whatever the driver reserves for its pool is memory too.
     [[nodiscard]] bool took_more_than(std::size_t limit_bytes) const
     {
         std::uint64_t bytes = 0;
@@ -66,8 +66,11 @@ class limited_allocator
         return forebay::memory_resource("device=0,limit=" + size + ",initial=" + size);
     }
 
-    cudaMemPool_t make_driver_pool(std::size_t bytes)
+    // The driver would round the size up to a step, and so past the limit.
+    cudaMemPool_t make_driver_pool(std::size_t limit_bytes)
     {
+        const std::size_t bytes =
+            std::max<std::size_t>(limit_bytes / mib / driver_step_mib, 1) * driver_step_mib * mib;
         cudaMemPoolProps properties{};
         properties.allocType = cudaMemAllocationTypePinned;
         properties.location.type = cudaMemLocationTypeDevice;

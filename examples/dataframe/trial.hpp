@@ -13,6 +13,8 @@
 namespace dataframe
 {
 
+constexpr std::size_t driver_step_mib = 32; // by which a pool of cudaMallocAsync grows
+
 constexpr std::size_t mib = 1U << 20;
 
 enum class allocator { forebay, pool, arena, async };
