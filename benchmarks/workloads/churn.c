@@ -181,6 +181,14 @@ static double pairs_of_last_job(void)
     return (double)pairs;
 }
 
+static void start_counting(void)
+{
+    live.bytes = 0;
+    for (size_t i = 0; i < (size_t)stage.row->threads * stage.row->live_blocks; i++) {
+        live.bytes += slot_bytes(table[i]);
+    }
+}
+
 /* Until the blocks have been replaced twice over, the rate has stopped rising and the pool growing. */
 static void warm_up(void)
 {
@@ -189,8 +197,11 @@ static void warm_up(void)
     uint64_t least_free_bytes = stage_free_bytes();
     double pairs = 0;
     double last_rate = 0;
+    /* The peak of mapped bytes includes the warm-up, so that of live bytes must too. */
+    void (*job)(const struct member *) = stage.peer.stats ? replace_counting : replace;
+    start_counting();
     for (bool warm = false; !warm;) {
-        double seconds = team_run(replace, plan.box_seconds / 2);
+        double seconds = team_run(job, plan.box_seconds / 2);
         double rate = pairs_of_last_job() / seconds;
         pairs += pairs_of_last_job();
         bool steady = pairs >= 2.0 * row->threads * row->live_blocks && rate < 1.1 * last_rate;
@@ -228,17 +239,14 @@ static void churn_close(void)
 }
 
 /* Several threads need a shared counter to know what is live at one moment, and it would slow the timed loop.
- * So it runs in a stretch of its own, and the peak that it finds can only be too low. */
+ * So it runs in the warm-up and in a stretch of its own, and the peak that it finds can only be too low. */
 static uint64_t peak_live_bytes(void)
 {
     const struct row *row = stage.row;
     if (row->threads == 1 && !row->shared_table) {
         return owns[0].peak_live_bytes;
     }
-    live.bytes = 0;
-    for (size_t i = 0; i < (size_t)row->threads * row->live_blocks; i++) {
-        live.bytes += slot_bytes(table[i]);
-    }
+    start_counting();
     team_run(replace_counting, plan.box_seconds / 2);
     return live.peak_bytes;
 }

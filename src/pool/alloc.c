@@ -163,19 +163,28 @@ static NOINLINE forebay_status alloc_carefully(forebay_pool *pool, size_t bytes,
     if (is_refusal(status)) {
         pool_count(pool, REFUSALS, 1);
         if (pool->observer)
-            observe_refusal(
-                pool->observer,
-                &(struct observed){.bytes = bytes, .stream = stream ? stream : FOREBAY_STREAM_LEGACY});
+            observe_refusal(pool->observer,
+                            &(struct observed){.bytes = bytes, .stream = driver_stream(stream)});
     }
     return status;
 }
 
-static NOINLINE forebay_status tend_after_alloc(forebay_pool *pool, struct lane *lane, forebay_stream stream)
+/* What is sometimes left to do after the fast path. Unlocks the lane. */
+static NOINLINE forebay_status finish_alloc(forebay_pool *pool, struct lane *lane, forebay_stream stream,
+                                            const void *ptr, size_t bytes)
 {
     struct call call;
-    call_resume(&call, pool, lane, stream);
-    lane_tend(&call);
-    call_end(&call);
+    if (clock_is_asked(&lane->clock)) {
+        call_resume(&call, pool, lane, stream);
+        lane_tend(&call);
+        call_end(&call);
+    } else {
+        lock_release(&lane->lock);
+    }
+    if (pool->observer)
+        observe_alloc(
+            pool->observer,
+            &(struct observed){.address = (uintptr_t)ptr, .bytes = bytes, .stream = driver_stream(stream)});
     return FOREBAY_OK;
 }
 
@@ -202,8 +211,8 @@ ALWAYS_INLINE forebay_status alloc(forebay_pool *pool, size_t bytes, size_t alig
                                   : heap_take_aligned(&lane->heap, rounded, bytes, alignment);
         if (likely(entry)) {
             *ptr = (void *)(uintptr_t)lane_hand_out(lane, entry, bytes);
-            if (unlikely(clock_is_asked(&lane->clock)))
-                return tend_after_alloc(pool, lane, stream);
+            if (unlikely(clock_is_asked(&lane->clock) || pool->observer))
+                return finish_alloc(pool, lane, stream, *ptr, bytes);
             lock_release(&lane->lock);
             return FOREBAY_OK;
         }

@@ -253,11 +253,6 @@ static forebay_status begin_on_explicit(struct call *call)
     return find_lane(call, &name, &call->lane);
 }
 
-static CUstream driver_stream(forebay_stream stream)
-{
-    return stream ? stream : CU_STREAM_LEGACY;
-}
-
 forebay_status call_begin(struct call *call, forebay_pool *pool, forebay_stream stream)
 {
     forebay_status status = FOREBAY_OK;

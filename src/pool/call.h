@@ -33,6 +33,11 @@ ALWAYS_INLINE struct lane *lock_usual_lane(struct thread *self, forebay_pool *po
     return thread_lock_lane(self, pool, key);
 }
 
+static inline CUstream driver_stream(forebay_stream stream)
+{
+    return stream ? stream : CU_STREAM_LEGACY;
+}
+
 /* A call off the fast path. */
 struct call {
     forebay_pool *pool;

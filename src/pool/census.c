@@ -4,18 +4,23 @@
 
 #include <time.h>
 
+/* Longer than a kernel launch, and about what it costs to map the page that a wrong guess would need. */
+enum { WATCH_NS = 40000 };
+
 uint64_t census_live_bytes(forebay_pool *pool)
 {
     uint64_t live_bytes = 0;
     uint64_t peak_bytes = 0;
     uint64_t transit_bytes = 0;
     uint64_t running_bytes = 0;
+    unsigned missing = 0;
     bool crowded = atomic_load(&pool->crowded);
     EACH_LANE (lane, pool) {
         lock_take(&lane->lock);
         live_bytes += lane->live_bytes;
         peak_bytes = max_u64(peak_bytes, lane->peak_live_bytes);
         transit_bytes += lane->inbox.bytes;
+        missing += atomic_load(&lane->misses) != 0;
         /* In a crowd there are misses enough to tell who is running without stopping to watch. */
         lane->running =
             crowded && lane->key && (lane_calls(lane) != lane->seen_calls || atomic_load(&lane->misses));
@@ -25,12 +30,21 @@ uint64_t census_live_bytes(forebay_pool *pool)
         lock_release(&lane->lock);
     }
     pool->peak_live_bytes = max_u64(pool->peak_live_bytes, max_u64(peak_bytes, live_bytes));
-    pool->demand_bytes = max_u64(pool->demand_bytes, live_bytes);
+    pool->queued_misses = missing;
     if (running_bytes) {
         pool->crowd_bytes = max_u64(pool->crowd_bytes, running_bytes);
         pool->transit_bytes = max_u64(pool->transit_bytes, transit_bytes);
     }
     return live_bytes;
+}
+
+uint64_t census_demand_bytes(forebay_pool *pool, uint64_t more_bytes)
+{
+    /* Lanes that queue behind a slow miss have each stopped at a high point of their own. Taking that sum
+     * for the demand would raise the headroom, and with it the growth that made them queue. */
+    enum { FEW_QUEUED = 3 };
+    uint64_t bytes = census_live_bytes(pool) + more_bytes;
+    return max_u64(pool->demand_bytes, pool->queued_misses > FEW_QUEUED ? bytes / 4 * 3 : bytes);
 }
 
 static uint64_t now_ns(void)
@@ -57,19 +71,51 @@ static bool look_again(forebay_pool *pool, const struct lane *self, uint64_t *ru
     return undecided;
 }
 
+static void pause_briefly(void)
+{
+    enum { PAUSES = 16 };
+    for (unsigned step = 0; step < PAUSES; step++)
+        back_off(step);
+}
+
+static bool is_record_coming(const forebay_pool *pool)
+{
+    for (const struct block *block = pool->commons.cooling; block; block = block->next) {
+        struct stamp stamp = range_stamp(block, 0);
+        if (!stamp_is_recorded(stamp) && lane_of_clock(stamp.clock)->running &&
+            !atomic_load(&lane_of_clock(stamp.clock)->misses))
+            return true;
+    }
+    return false;
+}
+
+void census_await_records(forebay_pool *pool)
+{
+    for (uint64_t end = now_ns() + WATCH_NS; is_record_coming(pool) && now_ns() < end;)
+        pause_briefly();
+}
+
 void census_watch(forebay_pool *pool, const struct lane *self)
 {
-    /* Longer than a kernel launch, and about what it costs to map the page that a wrong guess would need. */
-    enum { WATCH_NS = 40000, PAUSES = 64 };
+
     uint64_t running_bytes = 0;
     if (atomic_load(&pool->crowded))
         return;
     for (uint64_t end = now_ns() + WATCH_NS; look_again(pool, self, &running_bytes) && now_ns() < end;)
-        for (unsigned step = 0; step < PAUSES; step++)
-            back_off(step);
+        pause_briefly();
     pool->crowd_bytes = max_u64(pool->crowd_bytes, running_bytes);
     if (running_bytes)
         atomic_store(&pool->crowded, true);
+}
+
+void census_doubt(forebay_pool *pool)
+{
+    EACH_LANE (lane, pool) {
+        lock_take(&lane->lock);
+        lane->running =
+            atomic_load(&lane->misses) && lane_cached_bytes(lane) <= atomic_load(&pool->share_bytes) / 2;
+        lock_release(&lane->lock);
+    }
 }
 
 uint64_t census_stranded_bytes(forebay_pool *pool, const struct lane *self, enum wide_fence fence)

@@ -281,6 +281,14 @@ static NOINLINE forebay_status tend_after_free(forebay_pool *pool, struct lane *
     return FOREBAY_OK;
 }
 
+static NOINLINE void trace_free(forebay_pool *pool, const struct lane *lane, const struct entry *entry,
+                                forebay_stream stream)
+{
+    observe_free(pool->observer, &(struct observed){.address = entry_address(entry),
+                                                    .bytes = heap_requested_bytes(&lane->heap, entry),
+                                                    .stream = driver_stream(stream)});
+}
+
 forebay_status forebay_free(forebay_pool *pool, void *ptr, forebay_stream stream)
 {
     struct thread *self = thread_self();
@@ -292,6 +300,8 @@ forebay_status forebay_free(forebay_pool *pool, void *ptr, forebay_stream stream
     struct entry *entry = heap_find(&lane->heap, (uintptr_t)ptr);
     if (unlikely(!entry || entry->key & ENTRY_HAS_USES))
         return free_elsewhere(pool, ptr, stream, lane);
+    if (unlikely(pool->observer))
+        trace_free(pool, lane, entry, stream);
     lane->live_bytes -= lane_block_live_bytes(lane, entry);
     lane->counts.own_frees++;
     heap_put(&lane->heap, entry, clock_stamp(&lane->clock));

@@ -129,6 +129,7 @@ bool inbox_collect(struct lane *lane, const struct awaited *waited)
             continue;
         uint64_t seq = collection.behind_wait ? clock_stamp(&lane->clock) : lane->inbox.parcels[i].seq;
         heap_put(&lane->heap, inbox_remove(lane, i), seq);
+        lane->inbox.collected++;
     }
     return lane->inbox.count != before;
 }

@@ -52,6 +52,7 @@ struct lane {
         size_t promised; /* places kept for frees in progress */
         size_t capacity;
         uint64_t bytes;
+        uint64_t collected;
     } inbox;
 
     _Alignas(CACHE_LINE_BYTES) uint64_t unsent_bytes; /* foreign frees made here since its last record */
@@ -59,6 +60,7 @@ struct lane {
     uint64_t granted_bytes; /* its share of the pool's budget for unfenced bytes */
 
     uint64_t calls_at_restart;
+    uint64_t calls_at_miss;
     uint64_t segment_bytes;       /* its largest recent request, rounded up to a power of two */
     uint64_t surplus_floor_bytes; /* after a vain search for surplus: do not look again until live is less */
 
@@ -78,6 +80,7 @@ struct lane {
 
     /* Guarded by the pool's lock. */
     uint64_t seen_calls; /* at the last census */
+    uint64_t swept_at;   /* see sweep_mark */
     bool running;
 
     _Alignas(CACHE_LINE_BYTES) struct clock clock;

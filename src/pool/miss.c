@@ -9,6 +9,7 @@
 
 #define MOST_SMALL_SPAN_BYTES (4 * MIB)
 #define MOST_SEGMENT_BYTES GIB
+#define MOST_TOP_UP_BYTES (32 * MIB)
 
 /* ---- The lane's own memory ---- */
 
@@ -112,7 +113,10 @@ static bool try_other_lanes(struct miss *miss)
     lock_take(&miss->lane->lock);
     bool served = take_from_lane(miss); /* the sweep may have brought its parcels home */
     lock_release(&miss->lane->lock);
-    return served || try_idle(miss, true);
+    if (served || try_idle(miss, true))
+        return true;
+    census_await_records(miss->pool);
+    return try_idle(miss, true);
 }
 
 /* Records what this thread can, and what frees on FOREBAY_STREAM_ALL are waiting for. */
@@ -164,11 +168,8 @@ static bool try_past_headroom(struct miss *miss, uint64_t demand_bytes)
     struct means grow = {.any_side = true, .grow_to_bytes = allowance};
     if (atomic_load(&pool->crowded) && miss->can_queue && try_inbox_wait(miss))
         return true;
-    /* Running lanes are spared so long as that costs little. Threads that take turns on a core can each
-     * gather far more than they need, and look busy all the while. */
     if (pool->backing.mapped_bytes > allowance + allowance / 32)
-        EACH_LANE (lane, pool)
-            lane->running = false;
+        census_doubt(pool);
     record_nearby(miss);
     if (try_other_lanes(miss) || try_place(miss, grow) || try_own_buffer(miss) ||
         try_waiting(miss, allowance))
@@ -233,8 +234,7 @@ static void search(struct miss *miss)
 
     observe_range_push("forebay: grow or reclaim");
     clear_vacated(pool, &miss->unfinished);
-    uint64_t live_bytes = census_live_bytes(pool);
-    uint64_t demand_bytes = max_u64(pool->demand_bytes, live_bytes + miss->request.bytes);
+    uint64_t demand_bytes = census_demand_bytes(pool, miss->request.bytes);
     if (!try_growth(miss, demand_bytes) && !try_idle(miss, true)) {
         census_watch(pool, miss->lane);
         choose_span(miss);
@@ -249,6 +249,7 @@ static void search(struct miss *miss)
     observe_range_pop();
 }
 
+/* A lane that is alone in its pool takes all the large ranges, as one heap packs best. */
 static bool is_alone(const struct miss *miss)
 {
     forebay_pool *pool = miss->pool;
@@ -259,27 +260,48 @@ static bool is_alone(const struct miss *miss)
            atomic_load(&pool->release_threshold_bytes) == UINT64_MAX && pool->sides_apart && steady;
 }
 
-/* Most misses are over in a few microseconds, far less than it takes to sleep and be woken. */
-static void lock_pool(forebay_pool *pool)
+/* A lane in a crowd that misses again and again is in a burst, and takes idle memory for it in one trip. */
+static void top_up(struct miss *miss)
+{
+    enum { FEW_CALLS = 64 };
+    struct lane *lane = miss->lane;
+    lock_take(&lane->lock);
+    bool bursting = lane_calls(lane) - lane->calls_at_miss < FEW_CALLS;
+    uint64_t bytes = min_u64(lane->heap.held_bytes[miss->side], MOST_TOP_UP_BYTES);
+    lane->calls_at_miss = lane_calls(lane);
+    lock_release(&lane->lock);
+    if (bursting && atomic_load(&miss->pool->crowded) && !is_thrifty(miss->pool) &&
+        lane->kind != FOREBAY_LANE_GRAPH)
+        adopt_commons(miss, miss->side, miss->side == SIDE_LARGE ? miss->span_bytes : LARGE_BYTES, bytes);
+}
+
+/* Most misses are over in a few microseconds, far less than it takes to sleep and be woken. Before it does
+ * sleep, a lane records, since others may be queueing for what it has freed. Returns whether it slept. */
+static bool lock_pool(struct miss *miss)
 {
     enum { TRIES = 64, PAUSES = 8 };
     for (unsigned tries = 0; tries < TRIES; tries++) {
-        if (pthread_mutex_trylock(&pool->lock) == 0)
-            return;
+        if (pthread_mutex_trylock(&miss->pool->lock) == 0)
+            return false;
         for (unsigned step = 0; step < PAUSES; step++)
             back_off(step);
     }
-    pthread_mutex_lock(&pool->lock);
+    call_record(miss->call);
+    pthread_mutex_lock(&miss->pool->lock);
+    miss->unfinished = (struct stamp_memo){0};
+    return true;
 }
 
 static void run_round(struct miss *miss)
 {
     forebay_pool *pool = miss->pool;
     atomic_fetch_add(&miss->lane->misses, 1);
-    lock_pool(pool);
-    search(miss);
+    if (!lock_pool(miss) || !try_own_lane(miss)) /* its blocks may have come home meanwhile */
+        search(miss);
     if (miss->address && is_alone(miss))
-        adopt_commons(miss);
+        adopt_commons(miss, SIDE_LARGE, GRAIN_BYTES, UINT64_MAX);
+    else if (miss->address)
+        top_up(miss);
     if (pool_held_bytes(pool) > pool->peak_held_bytes) {
         pool->peak_held_bytes = pool_held_bytes(pool);
         census_live_bytes(pool);
@@ -313,6 +335,7 @@ forebay_status lane_miss(struct call *call, struct lane *lane, const struct requ
                         .lane = lane,
                         .request = *request,
                         .side = side_of(request->bytes),
+                        .span_bytes = request->bytes,
                         .can_queue = call->can_queue && lane == call->lane,
                         .own = {.sides = BOTH_SIDES,
                                 .own = lane_reuses_in_order(call->pool, lane) ? &lane->clock : NULL,

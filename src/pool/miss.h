@@ -43,8 +43,8 @@ struct means {
 /* Each needs the pool's lock, and returns miss_is_over. */
 bool try_place(struct miss *miss, struct means means);
 bool try_inbox_wait(struct miss *miss);
-/* Gives a lane that is alone in its pool all the large ranges that it can use, as one heap packs best. */
-void adopt_commons(struct miss *miss);
+/* Gives the lane up to most_bytes more for one side, in spans of least_bytes or more that need no wait. */
+void adopt_commons(struct miss *miss, enum side side, uint64_t least_bytes, uint64_t most_bytes);
 
 /* With the lane's lock: serves the request from what the lane has. */
 bool take_from_lane(struct miss *miss);

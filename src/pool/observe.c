@@ -89,6 +89,11 @@ void observe_region_removed(struct observer *observer, uint64_t address, uint64_
         checks_region_removed(observer->checks, address, bytes);
 }
 
+bool observer_only_traces(const struct observer *observer)
+{
+    return !observer->checks;
+}
+
 void observe_flush(struct observer *observer)
 {
     if (observer && observer->trace)

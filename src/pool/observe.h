@@ -1,5 +1,6 @@
 /* What watches a pool's calls: the trace, debug guards and poison, and NVTX annotations.
- * A pool with an observer leaves the fast path, and every call below is made with no lock held. */
+ * A pool whose observer only traces stays on the fast path, and may hold a lane's lock in observe_free.
+ * Any other leaves it, and makes every call below with no lock held. */
 #ifndef FOREBAY_POOL_OBSERVE_H
 #define FOREBAY_POOL_OBSERVE_H
 
@@ -26,6 +27,8 @@ void observer_adapt_options(struct options *options);
 forebay_status observer_create(const struct options *options, const struct context *context,
                                struct observer **observer);
 void observer_destroy(struct observer *observer);
+
+bool observer_only_traces(const struct observer *observer);
 
 /* Bytes that each block needs after its requested size: 0, or a multiple of 256. */
 uint64_t observer_guard_bytes(const struct observer *observer);

@@ -90,17 +90,19 @@ static void take_window(struct miss *miss, const struct window *window, bool str
         miss->status = fail_host_memory();
 }
 
-void adopt_commons(struct miss *miss)
+void adopt_commons(struct miss *miss, enum side side, uint64_t least_bytes, uint64_t most_bytes)
 {
     struct reach reach = miss->own;
     struct window window;
-    reach.sides = 1 << SIDE_LARGE;
-    while (
-        commons_find_window(&miss->pool->commons, &reach, GRAIN_BYTES, GRAIN_BYTES, GRAIN_BYTES, &window)) {
-        struct span span = {
-            .address = window.address, .bytes = window.mapped_end - window.address, .side = SIDE_LARGE};
+    reach.sides = miss->joins_spans ? 1U << side : BOTH_SIDES;
+    while (most_bytes >= least_bytes && commons_find_window(&miss->pool->commons, &reach, least_bytes,
+                                                            GRAIN_BYTES, GRAIN_BYTES, &window)) {
+        struct span span = {.address = window.address,
+                            .bytes = min_u64(window.mapped_end - window.address, most_bytes),
+                            .side = side};
         if (!get_behind_span(miss, &span) || !transfer(miss, &span, false))
             return;
+        most_bytes -= span.bytes;
     }
 }
 

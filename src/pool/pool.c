@@ -63,8 +63,9 @@ static forebay_status set_up(forebay_pool *pool, struct options *options)
     lane_unpin(pool->ready);
     options->backing = pool->backing.kind;
     status = observer_create(options, &pool->context, &pool->observer);
-    atomic_fetch_or(&pool->care, (pool->observer ? CARE_OBSERVED : 0) |
-                                     (pool->backing.kind == FOREBAY_BACKING_PINNED ? CARE_READY_ONLY : 0));
+    atomic_fetch_or(&pool->care,
+                    (pool->observer && !observer_only_traces(pool->observer) ? CARE_OBSERVED : 0) |
+                        (pool->backing.kind == FOREBAY_BACKING_PINNED ? CARE_READY_ONLY : 0));
     return !status && initial_bytes ? grow_initial(pool, min_u64(initial_bytes, MAX_BLOCK_BYTES)) : status;
 }
 

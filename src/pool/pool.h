@@ -47,8 +47,8 @@ struct forebay_pool {
     bool is_default;
     bool sides_apart;
     enum fence_policy fence;
-    struct context context;
     struct observer *observer;
+    struct context context;
     struct lane *ready; /* serves ready-now blocks; its clock ticks with the context fence */
     _Atomic uint64_t release_threshold_bytes;
     _Atomic(struct lane *) lanes; /* all of them, newest first; only grows */
@@ -76,6 +76,7 @@ struct forebay_pool {
     struct option_size headroom;
     uint64_t demand_bytes;  /* the peak of live bytes since the last trim, which the headroom is added to */
     uint64_t crowd_bytes;   /* the most seen live in lanes that were running beside a miss */
+    unsigned queued_misses; /* at the last census */
     uint64_t transit_bytes; /* the most seen in inboxes while crowded */
     uint64_t peak_live_bytes;
     uint64_t peak_held_bytes;

@@ -37,8 +37,15 @@ void reclaim_dead_lanes(forebay_pool *pool);
 
 /* The live bytes of all lanes. Raises the pool's peaks. Needs no context. */
 uint64_t census_live_bytes(forebay_pool *pool);
-/* After that: watches for a moment to see which other lanes are running, and which are parked. */
+/* A census, and the peak of live bytes that the headroom would be added to with more_bytes live too. */
+uint64_t census_demand_bytes(forebay_pool *pool, uint64_t more_bytes);
+/* After either: watches for a moment to see which other lanes are running, and which are parked. */
 void census_watch(forebay_pool *pool, const struct lane *self);
+/* Counts as running only the lanes that wait for memory and have little. Threads that take turns on a core
+ * can each gather far more than they need, and look busy all the while. */
+void census_doubt(forebay_pool *pool);
+/* Waits for a moment for running lanes to record what a sweep has just taken from them. */
+void census_await_records(forebay_pool *pool);
 /* Free bytes that only this fence can reach, since their lanes are not running. */
 uint64_t census_stranded_bytes(forebay_pool *pool, const struct lane *self, enum wide_fence fence);
 /* How far the pool may grow past its demand before it reclaims. */

@@ -71,11 +71,38 @@ static void give_parcels(forebay_pool *pool, struct lane *lane, bool all)
     }
 }
 
+/* A running lane's free blocks are never fenced for long, so what it holds past its share is taken as it
+ * is, and it is asked to record. */
+static void take_past_share(forebay_pool *pool, struct lane *lane)
+{
+    uint64_t share_bytes = atomic_load(&pool->share_bytes);
+    if (heap_held_bytes(&lane->heap) <= share_bytes || !lane_is_steady(lane))
+        return;
+    heap_clear_shelves(&lane->heap, LARGE_BYTES / 8);
+    if (lane_give(pool, lane,
+                  &(struct giving){.sides = BOTH_SIDES,
+                                   .least_bytes = LARGE_BYTES,
+                                   .least_part_bytes = max_u64(lane->segment_bytes, 2 * LARGE_BYTES),
+                                   .keep_bytes = excess(share_bytes, lane->live_bytes),
+                                   .unrecorded = true}))
+        clock_ask(&lane->clock);
+}
+
+/* Changes when a sweep could find something that the last did not. Only an empty lane can be retired, and
+ * that is always swept. */
+static uint64_t sweep_mark(struct lane *lane)
+{
+    uint64_t changes = lane_calls(lane) + lane->counts.lost + lane->counts.origin_frees +
+                       lane->inbox.collected + clock_last_recorded(&lane->clock).seq;
+    return changes * 2 + lane->running;
+}
+
 static void sweep_lane(forebay_pool *pool, struct lane *lane, bool is_self, struct stamp_memo *unfinished)
 {
     struct awaited awaited;
     lock_take(&lane->lock);
-    if (!lane_cached_bytes(lane)) {
+    if (!lane_cached_bytes(lane) ||
+        (!is_self && lane->live_bytes && !lane->inbox.count && lane->swept_at == sweep_mark(lane))) {
         lock_release(&lane->lock);
         return;
     }
@@ -88,6 +115,7 @@ static void sweep_lane(forebay_pool *pool, struct lane *lane, bool is_self, stru
     inbox_collect(lane, NULL);
     /* A running lane keeps its spans in one piece, and one with nothing live keeps nothing. */
     bool empty = !lane->live_bytes;
+    uint64_t mark = sweep_mark(lane);
     if (!lane->running) {
         heap_clear_shelves(&lane->heap, 0);
         give_parcels(pool, lane, false);
@@ -99,6 +127,9 @@ static void sweep_lane(forebay_pool *pool, struct lane *lane, bool is_self, stru
                                                    : empty       ? 0
                                                                  : LARGE_BYTES,
                                .unrecorded = is_self});
+    if (lane->running && !is_self)
+        take_past_share(pool, lane);
+    lane->swept_at = mark;
     lock_release(&lane->lock);
 }
 

@@ -74,9 +74,9 @@ static forebay_status trim_locked(forebay_pool *pool, uint64_t keep_bytes)
             status = release_cooled(pool, keep_bytes);
     }
     /* The headroom starts again from what is live now. */
-    pool->demand_bytes = pool->crowd_bytes = pool->transit_bytes = 0;
+    pool->crowd_bytes = pool->transit_bytes = 0;
     atomic_store(&pool->crowded, false);
-    census_live_bytes(pool);
+    pool->demand_bytes = census_live_bytes(pool);
     lanes_retire(pool);
     return status;
 }
