@@ -28,7 +28,8 @@ struct heap {
     uint64_t shelf_seq;
     struct shelf {
         uint32_t top; /* a slot of the table */
-        uint32_t room;
+        int16_t room; /* below 0 after its depth has fallen */
+        int16_t depth;
     } shelves[SHELVES];
     struct bins bins[SIDES];
     _Alignas(CACHE_LINE_BYTES) struct entry first_entries[TABLE_FIRST_SLOTS];
@@ -132,7 +133,7 @@ ALWAYS_INLINE void heap_put(struct heap *heap, struct entry *entry, uint64_t seq
 {
     uint64_t bytes = entry_small_bytes(entry);
     struct shelf *shelf = &heap->shelves[size_class(bytes, SHELF_STEP_BITS)];
-    if (unlikely(!shelf->room || !heap->shelf_below_bytes)) { /* shelf 0, a large block's, has no room */
+    if (unlikely(shelf->room <= 0 || !heap->shelf_below_bytes)) {
         heap_merge(heap, entry, seq);
         return;
     }
@@ -199,6 +200,7 @@ ALWAYS_INLINE void heap_recycle(struct heap *heap, struct block *block)
     heap->spares++;
 }
 
+void heap_size_shelves(struct heap *heap);
 struct block *heap_merge_on(struct heap *heap, struct block *block, enum side side);
 
 #endif

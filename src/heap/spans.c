@@ -55,7 +55,10 @@ struct block *heap_add_span(struct heap *heap, const struct span *span)
         join(beyond(heap, block->address, TAG_START_EDGE, span->region), block);
         join(block, beyond(heap, block_end(block), TAG_END_EDGE, span->region));
     }
+    uint64_t before = heap->held_bytes[SIDE_SMALL];
     heap->held_bytes[span->side] += span->bytes;
+    if (log2_floor(heap->held_bytes[SIDE_SMALL]) != log2_floor(before))
+        heap_size_shelves(heap);
     return heap_merge_on(heap, block, span->side);
 }
 

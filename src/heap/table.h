@@ -41,7 +41,8 @@ enum { TABLE_FIRST_SLOTS = 32, BARE_SLOT = 0 };
 struct table {
     struct entry *entries;
     unsigned shift; /* there are 2^(64 - shift) slots */
-    size_t count;
+    /* On a line of their own, since a foreign free reads the rest and these change often. */
+    _Alignas(CACHE_LINE_BYTES) size_t count;
     size_t used; /* slots that are not empty */
     size_t most_used;
     struct entry *first; /* TABLE_FIRST_SLOTS that outlive the table */

@@ -216,7 +216,9 @@ static forebay_status begin_on_implicit(struct call *call)
         status = meet_context(call);
     if (status)
         return status;
-    bool calm = !call->pool->checks || no_blocking_stream_captures();
+    /* compute-sanitizer would report the probe's answer as an error, and speed is no concern under it. */
+    bool asks_directly = call->stream == CU_STREAM_PER_THREAD && pool_care(call->pool) & CARE_OBSERVED;
+    bool calm = !call->pool->checks || (!asks_directly && no_blocking_stream_captures());
     if (call->stream == CU_STREAM_LEGACY) {
         call->can_queue = calm;
         return find_lane(call, &(struct lane_name){.kind = FOREBAY_LANE_LEGACY}, &call->lane);

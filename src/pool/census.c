@@ -14,6 +14,7 @@ uint64_t census_live_bytes(forebay_pool *pool)
     uint64_t transit_bytes = 0;
     uint64_t running_bytes = 0;
     unsigned missing = 0;
+    uint64_t running_lanes = 0;
     bool crowded = atomic_load(&pool->crowded);
     EACH_LANE (lane, pool) {
         lock_take(&lane->lock);
@@ -24,14 +25,17 @@ uint64_t census_live_bytes(forebay_pool *pool)
         /* In a crowd there are misses enough to tell who is running without stopping to watch. */
         lane->running =
             crowded && lane->key && (lane_calls(lane) != lane->seen_calls || atomic_load(&lane->misses));
-        running_bytes +=
-            lane->running && atomic_load(&lane->visitor) != this_thread.serial ? lane->live_bytes : 0;
+        if (lane->running && atomic_load(&lane->visitor) != this_thread.serial) {
+            running_bytes += lane->live_bytes;
+            running_lanes += lane->live_bytes != 0;
+        }
         lane->seen_calls = lane_calls(lane);
         lock_release(&lane->lock);
     }
     pool->peak_live_bytes = max_u64(pool->peak_live_bytes, max_u64(peak_bytes, live_bytes));
     pool->queued_misses = missing;
     if (running_bytes) {
+        pool->crowd_lanes = max_u64(pool->crowd_lanes, running_lanes);
         pool->crowd_bytes = max_u64(pool->crowd_bytes, running_bytes);
         pool->transit_bytes = max_u64(pool->transit_bytes, transit_bytes);
     }
@@ -132,12 +136,15 @@ uint64_t census_stranded_bytes(forebay_pool *pool, const struct lane *self, enum
     return bytes;
 }
 
-/* By default a fifth of the demand. Lanes that run at once each need free memory of their own, or they
- * would spend their time taking it from each other, so they earn up to half of it more. Blocks on
- * their way home between such lanes can be reached only by tying streams together, and earn as much again. */
+/* By default a fifth of the demand, and more where the pool would otherwise spend its time reclaiming:
+ * lanes that run at once each need free memory of their own; blocks on their way home between them can be
+ * reached only by tying streams together; and pages that keep moving cost more than they save. */
 uint64_t headroom_bytes(const forebay_pool *pool, uint64_t demand_bytes)
 {
-    uint64_t crowd_bytes =
-        min_u64(pool->crowd_bytes, demand_bytes / 2) + min_u64(pool->transit_bytes, demand_bytes / 2);
-    return option_size_bytes(pool->headroom, demand_bytes, demand_bytes / 5 + 32 * MIB + crowd_bytes);
+    uint64_t for_crowd =
+        max_u64(min_u64(pool->crowd_bytes, demand_bytes / 5 * 3), pool->crowd_lanes * 16 * MIB);
+    uint64_t for_transit = min_u64(pool->transit_bytes, demand_bytes / 5 * 2);
+    uint64_t for_moves = min_u64(pool->moved_bytes, demand_bytes / 4);
+    return option_size_bytes(pool->headroom, demand_bytes,
+                             32 * MIB + demand_bytes / 5 + max_u64(for_crowd, for_moves) + for_transit);
 }

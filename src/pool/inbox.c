@@ -120,10 +120,14 @@ static bool is_settled(struct stamp stamp, void *user)
 
 bool inbox_collect(struct lane *lane, const struct awaited *waited)
 {
+    enum { AHEAD = 12 };
     size_t before = lane->inbox.count;
-    for (size_t i = 0; i < before; i++) /* their freers' caches have them */
-        table_prefetch(table_hint(&lane->heap.table), lane->inbox.parcels[i].address);
     for (size_t i = before; i-- > 0;) {
+        /* Other cores wrote the parcels and their entries, and foreign frees are waiting for the lock. */
+        if (i >= 2 * AHEAD)
+            prefetch_to_write((uintptr_t)&lane->inbox.parcels[i - 2 * AHEAD]);
+        if (i >= AHEAD)
+            table_prefetch(table_hint(&lane->heap.table), lane->inbox.parcels[i - AHEAD].address);
         struct collection collection = {.waited = waited};
         if (!parcel_each_stamp(&lane->inbox.parcels[i], is_settled, &collection))
             continue;

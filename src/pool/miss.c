@@ -168,7 +168,7 @@ static bool try_past_headroom(struct miss *miss, uint64_t demand_bytes)
     struct means grow = {.any_side = true, .grow_to_bytes = allowance};
     if (atomic_load(&pool->crowded) && miss->can_queue && try_inbox_wait(miss))
         return true;
-    if (pool->backing.mapped_bytes > allowance + allowance / 32)
+    if (pool->backing.mapped_bytes > allowance + allowance / 16)
         census_doubt(pool);
     record_nearby(miss);
     if (try_other_lanes(miss) || try_place(miss, grow) || try_own_buffer(miss) ||

@@ -124,6 +124,7 @@ static forebay_status move_run(forebay_pool *pool, uint64_t from, struct piece *
     commons_remove(&pool->commons, from, to->bytes);
     commons_remove(&pool->commons, to->address, to->bytes);
     commons_add(&pool->commons, to);
+    pool->moved_bytes += to->bytes;
     pool_count(pool, PAGES_MOVED, to->bytes / pool->backing.page_bytes);
     return FOREBAY_OK;
 }

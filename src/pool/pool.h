@@ -76,6 +76,8 @@ struct forebay_pool {
     struct option_size headroom;
     uint64_t demand_bytes;  /* the peak of live bytes since the last trim, which the headroom is added to */
     uint64_t crowd_bytes;   /* the most seen live in lanes that were running beside a miss */
+    uint64_t crowd_lanes;   /* the most such lanes */
+    uint64_t moved_bytes;   /* since the last trim */
     unsigned queued_misses; /* at the last census */
     uint64_t transit_bytes; /* the most seen in inboxes while crowded */
     uint64_t peak_live_bytes;
@@ -181,7 +183,7 @@ static inline struct lane *lanes_lock_owner(forebay_pool *pool, uint64_t address
     /* Other cores have these lines. Fetch them side by side, not one after another under the lock. */
     prefetch_to_write((uintptr_t)&owner->inbox);
     table_prefetch(atomic_load_explicit(&owner->heap.hint, memory_order_relaxed), address);
-    __builtin_prefetch(&owner->heap.table);
+
     lock_take(&owner->lock);
     return owner;
 }

@@ -82,7 +82,7 @@ static void take_past_share(forebay_pool *pool, struct lane *lane)
     if (lane_give(pool, lane,
                   &(struct giving){.sides = BOTH_SIDES,
                                    .least_bytes = LARGE_BYTES,
-                                   .least_part_bytes = max_u64(lane->segment_bytes, 2 * LARGE_BYTES),
+                                   .least_part_bytes = max_u64(lane->segment_bytes, LARGE_BYTES),
                                    .keep_bytes = excess(share_bytes, lane->live_bytes),
                                    .unrecorded = true}))
         clock_ask(&lane->clock);

@@ -3,7 +3,6 @@
 
 #include "base/error.h"
 #include "base/process.h"
-#include "order/capture.h"
 
 _Thread_local struct thread this_thread;
 
@@ -18,9 +17,8 @@ uint64_t thread_serial(void)
 static bool own_stream_captures(void)
 {
     CUstreamCaptureStatus status;
-    return !no_blocking_stream_captures() &&
-           (driver.cuStreamIsCapturing(CU_STREAM_PER_THREAD, &status) != CUDA_SUCCESS ||
-            status != CU_STREAM_CAPTURE_STATUS_NONE);
+    return driver.cuStreamIsCapturing(CU_STREAM_PER_THREAD, &status) != CUDA_SUCCESS ||
+           status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 /* A lane that cannot record here is left as a parked thread's is, for a wide fence to reach. */
