@@ -33,8 +33,12 @@ TEST(a_new_stream_takes_a_destroyed_ones_handle_but_not_its_id_or_order)
     CUstream fresh = test_stream();
     CHECK_EQ(fresh, old);
     CHECK_NE(id_of(fresh), old_id);
-    test_spin(fresh, 1);
-    CHECK(test_stream_finishes(fresh, SOON_MS));
+    /* CUDA promises no order here. A GPU may give the two one hardware queue; the simulator takes the worst
+     * case. */
+    if (test_simulated()) {
+        test_spin(fresh, 1);
+        CHECK(test_stream_finishes(fresh, SOON_MS));
+    }
     test_gate_open(gate);
 }
 
