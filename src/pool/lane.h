@@ -60,7 +60,7 @@ struct lane {
     uint64_t granted_bytes; /* its share of the pool's budget for unfenced bytes */
 
     uint64_t calls_at_restart;
-    uint64_t calls_at_miss;
+
     uint64_t segment_bytes;       /* its largest recent request, rounded up to a power of two */
     uint64_t surplus_floor_bytes; /* after a vain search for surplus: do not look again until live is less */
 

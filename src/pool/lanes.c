@@ -184,7 +184,7 @@ static void retire(forebay_pool *pool, struct lane *lane)
     lane->counts = (struct lane_counts){0};
     lane->key = lane->peak_live_bytes = lane->segment_bytes = lane->surplus_floor_bytes = 0;
     lane->unsent_bytes = lane->unsent_blocks = lane->granted_bytes = 0;
-    lane->last_stream_id = lane->calls_at_restart = lane->calls_at_miss = 0;
+    lane->last_stream_id = lane->calls_at_restart = 0;
     lane->real = NULL;
 }
 

@@ -9,7 +9,7 @@
 
 #define MOST_SMALL_SPAN_BYTES (4 * MIB)
 #define MOST_SEGMENT_BYTES GIB
-#define MOST_TOP_UP_BYTES (32 * MIB)
+#define TOP_UP_BYTES (32 * MIB)
 
 /* ---- The lane's own memory ---- */
 
@@ -260,19 +260,13 @@ static bool is_alone(const struct miss *miss)
            atomic_load(&pool->release_threshold_bytes) == UINT64_MAX && pool->sides_apart && steady;
 }
 
-/* A lane in a crowd that misses again and again is in a burst, and takes idle memory for it in one trip. */
+/* A lane that had to queue for the pool takes idle memory for a while, so as not to queue again at once. */
 static void top_up(struct miss *miss)
 {
-    enum { FEW_CALLS = 64 };
-    struct lane *lane = miss->lane;
-    lock_take(&lane->lock);
-    bool bursting = lane_calls(lane) - lane->calls_at_miss < FEW_CALLS;
-    uint64_t bytes = min_u64(lane->heap.held_bytes[miss->side], MOST_TOP_UP_BYTES);
-    lane->calls_at_miss = lane_calls(lane);
-    lock_release(&lane->lock);
-    if (bursting && atomic_load(&miss->pool->crowded) && !is_thrifty(miss->pool) &&
-        lane->kind != FOREBAY_LANE_GRAPH)
-        adopt_commons(miss, miss->side, miss->side == SIDE_LARGE ? miss->span_bytes : LARGE_BYTES, bytes);
+    if (atomic_load(&miss->pool->crowded) && !is_thrifty(miss->pool) &&
+        miss->lane->kind != FOREBAY_LANE_GRAPH)
+        adopt_commons(miss, miss->side, max_u64(LARGE_BYTES, round_up(miss->span_bytes / 2, GRAIN_BYTES)),
+                      TOP_UP_BYTES);
 }
 
 /* Most misses are over in a few microseconds, far less than it takes to sleep and be woken. Before it does
@@ -296,11 +290,12 @@ static void run_round(struct miss *miss)
 {
     forebay_pool *pool = miss->pool;
     atomic_fetch_add(&miss->lane->misses, 1);
-    if (!lock_pool(miss) || !try_own_lane(miss)) /* its blocks may have come home meanwhile */
+    bool slept = lock_pool(miss);
+    if (!slept || !try_own_lane(miss)) /* its blocks may have come home meanwhile */
         search(miss);
     if (miss->address && is_alone(miss))
         adopt_commons(miss, SIDE_LARGE, GRAIN_BYTES, UINT64_MAX);
-    else if (miss->address)
+    else if (miss->address && slept)
         top_up(miss);
     if (pool_held_bytes(pool) > pool->peak_held_bytes) {
         pool->peak_held_bytes = pool_held_bytes(pool);
