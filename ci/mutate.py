@@ -17,9 +17,8 @@ from pathlib import Path
 from mutants import Mutant, find_mutants
 
 ROOT = Path(__file__).resolve().parent.parent
-COPIED = ("CMakeLists.txt", "cmake", "examples", "include", "src", "tests")
 # Test programs, the likeliest to notice first.
-PROGRAMS = ("mutation", "order", "services", "graphs", "pool", "suite", "memory", "fuzz")
+PROGRAMS = ("mutation", "order", "fences_and_caches", "copies", "graphs", "pool", "suite", "memory", "fuzz")
 
 
 def run_quietly(*command: str | Path) -> None:
@@ -112,9 +111,8 @@ def main() -> int:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="forebay-mutate-") as scratch:
         tree = Path(scratch) / "tree"
-        tree.mkdir()
-        for name in COPIED:
-            (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, tree / name)
+        shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns(".*", "build", "build-*", "__pycache__"))
+        (tree / ".deps").symlink_to(ROOT / ".deps")  # ci/deps may have put the CUDA headers there
         os.environ["CCACHE_BASEDIR"] = scratch
         os.environ["CCACHE_NOHASHDIR"] = "1"
         every = find_mutants(tree)

@@ -145,6 +145,8 @@ bool graph_is_joined(CUgraph handle)
         if (step->kind == STEP_WORK)
             joined &= reached[step->branch];
     }
+    for (unsigned branch = 0; branch < recording->branch_count; branch++)
+        joined &= reached[branch];
     free(reached);
     free(waited_for);
     return joined;

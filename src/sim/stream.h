@@ -96,7 +96,7 @@ struct step {
 CUgraph graph_new(void);
 /* Returns the step's number. */
 size_t graph_add(CUgraph handle, struct step step);
-/* Whether all its work comes before the end of branch 0. */
+/* Whether each branch, and all its work, comes before the end of branch 0. */
 bool graph_is_joined(CUgraph handle);
 
 #endif

@@ -237,3 +237,23 @@ TEST_EACH(all_calls_at_once_keep_order_and_lose_no_block, TEST_SIM_ONLY, COUNT_O
     CHECK_GT(stats.foreign_frees, STEPS / 2);
     CHECK_EQ(forebay_sim_read(FOREBAY_SIM_BROKEN_CAPTURES), 0);
 }
+
+static void miss_on_one_stream(int index, void *unused)
+{
+    uint64_t random = (uint64_t)index;
+    (void)unused;
+    for (int step = 0; step < STEPS; step++) {
+        struct block block = take(shared[0], &random);
+        CHECK_OK(forebay_free(pool, block.ptr, block.stream));
+        if (index == 0)
+            CHECK_OK(forebay_pool_trim(pool, 0));
+    }
+}
+
+SIM_TEST(threads_that_share_a_stream_may_use_its_lane_during_a_miss)
+{
+    CHECK_OK(forebay_pool_create("limit=12MiB,headroom=0", &pool));
+    shared[0] = test_stream();
+    test_on_threads(THREADS, miss_on_one_stream, NULL);
+    CHECK_OK(forebay_pool_validate(pool));
+}

@@ -1,5 +1,5 @@
-/* Frees from a key destructor, where the driver has forgotten the thread and the exit hook did not leave
- * its lane closed behind the old stream. */
+/* Calls from a thread whose exit hook has run. */
+#include "base/process.h"
 #include "test.h"
 
 #include <pthread.h>
@@ -47,4 +47,26 @@ TEST_EACH(a_late_free_waits_for_the_forgotten_stream_when_the_hook_closed_no_lan
     test_fill(stream, block, 2 * MIB, 2);
     test_sync();
     test_expect(stream, block, 2 * MIB, 2);
+}
+
+static void allocate_late(void *block)
+{
+    CHECK_OK(forebay_alloc(pool, 2 * MIB, PTDS, block));
+}
+
+static void arm_before_the_hook(void *block)
+{
+    void *own = NULL;
+    CHECK(process_at_thread_exit(allocate_late, block));
+    CHECK_OK(forebay_alloc(pool, 256, PTDS, &own));
+    CHECK_OK(forebay_free(pool, own, PTDS));
+}
+
+SIM_TEST(a_block_from_a_late_call_comes_back_with_no_wide_fence)
+{
+    void *block = NULL;
+    CHECK_OK(forebay_pool_create("limit=2MiB,fence=never", &pool));
+    test_on_thread(arm_before_the_hook, &block);
+    CHECK_OK(forebay_free(pool, block, PTDS));
+    CHECK_OK(forebay_alloc(pool, 2 * MIB, PTDS, &block));
 }

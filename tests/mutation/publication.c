@@ -1,0 +1,81 @@
+/* Atomics that are the only order between two threads. ThreadSanitizer reports a race if one is relaxed. */
+#include "intruder.h"
+#include "pool/pool.h"
+
+static struct clock lone_clock;
+static forebay_pool *pool;
+
+static void poll_first_stamp(void)
+{
+    CHECK(stamp_poll((struct stamp){&lone_clock, 1}));
+}
+
+SIM_TEST(a_slots_number_publishes_its_event)
+{
+    clock_init(&lone_clock);
+    intruder_start(poll_first_stamp);
+    CHECK_OK(clock_record(&lone_clock, CU_STREAM_LEGACY, NULL));
+    intruder_let_in();
+    intruder_join();
+}
+
+static int pinned_word; /* stands for what the GPU wrote, which only the thread that saw it end may read */
+
+static void see_work_end(void)
+{
+    pinned_word = 1;
+    clock_finish(&lone_clock, 1);
+}
+
+SIM_TEST(a_finished_stamp_passes_on_what_its_finisher_saw)
+{
+    clock_init(&lone_clock);
+    intruder_start(see_work_end);
+    intruder_let_in();
+    CHECK(stamp_is_done((struct stamp){&lone_clock, 1}));
+    CHECK_EQ(pinned_word, 1);
+    intruder_join();
+}
+
+static void check_destroy_frees_the_pool(void)
+{
+    CHECK_OK(forebay_pool_destroy(pool));
+    CHECK_EQ(forebay_sim_read(FOREBAY_SIM_RESERVED_BYTES), 0);
+}
+
+static void end_call(void)
+{
+    lane_unpin(pool->ready);
+}
+
+SIM_TEST(a_pool_is_freed_after_the_last_call_that_pinned_it)
+{
+    CHECK_OK(forebay_pool_create("initial=2MiB", &pool));
+    lane_pin(pool->ready);
+    intruder_start(end_call);
+    intruder_let_in();
+    check_destroy_frees_the_pool();
+    intruder_join();
+}
+
+static CUgraph graph;
+
+static void destroy_graph(void)
+{
+    CHECK_CUDA(driver.cuGraphDestroy(graph));
+}
+
+SIM_TEST(a_pool_is_freed_after_its_graphs_callback)
+{
+    CUstream stream = test_stream();
+    void *block = NULL;
+    CHECK_OK(forebay_pool_create("", &pool));
+    CHECK_CUDA(driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    CHECK_OK(forebay_alloc(pool, 256, stream, &block));
+    CHECK_OK(forebay_free(pool, block, stream));
+    CHECK_CUDA(driver.cuStreamEndCapture(stream, &graph));
+    intruder_start(destroy_graph);
+    intruder_let_in();
+    check_destroy_frees_the_pool();
+    intruder_join();
+}
