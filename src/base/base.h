@@ -18,6 +18,7 @@
 #define MIB ((uint64_t)1 << 20)
 #define GIB ((uint64_t)1 << 30)
 #define CACHE_LINE_BYTES 64
+#define OWN_LINE _Alignas(CACHE_LINE_BYTES) /* the member starts a cache line */
 
 static inline uint64_t min_u64(uint64_t a, uint64_t b)
 {

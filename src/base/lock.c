@@ -3,21 +3,28 @@
 #include <sched.h>
 #include <time.h>
 
-enum { SPIN_STEPS = 200, YIELD_STEPS = 50, SLEEP_NS = 50000 };
+/* Each look at a lock takes its cache line from the holder, so they are a few pauses apart. */
+enum { SPIN_STEPS = 100, STEP_PAUSES = 4, YIELD_STEPS = 50, SLEEP_NS = 50000 };
 
-void back_off(unsigned step)
+void spin(unsigned pauses)
 {
-    if (step < SPIN_STEPS) {
+    while (pauses--) {
 #if defined(__x86_64__)
         __builtin_ia32_pause();
 #elif defined(__aarch64__)
         __asm__ volatile("isb");
 #endif
-    } else if (step < SPIN_STEPS + YIELD_STEPS) {
-        sched_yield();
-    } else {
-        nanosleep(&(struct timespec){.tv_nsec = SLEEP_NS}, NULL);
     }
+}
+
+void back_off(unsigned step)
+{
+    if (step < SPIN_STEPS)
+        spin(STEP_PAUSES);
+    else if (step < SPIN_STEPS + YIELD_STEPS)
+        sched_yield();
+    else
+        nanosleep(&(struct timespec){.tv_nsec = SLEEP_NS}, NULL);
 }
 
 void lock_wait(struct lock *lock)

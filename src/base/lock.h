@@ -23,6 +23,9 @@ ALWAYS_INLINE void lock_release(struct lock *lock)
     atomic_store_explicit(&lock->held, false, memory_order_release);
 }
 
+/* Idles the core for that many pauses, of some tens of nanoseconds each. */
+void spin(unsigned pauses);
+
 /* One step of a wait for another thread: spins at first, then yields, then sleeps. */
 void back_off(unsigned step);
 

@@ -8,12 +8,12 @@
 /* Shelved blocks scatter the live ones, so each shelf may hold only a small share of the heap's bytes. */
 void heap_size_shelves(struct heap *heap)
 {
-    enum { LEAST = 2, MOST = 256, SHARES = 512, STEPS = 1 << SHELF_STEP_BITS };
+    enum { MOST = 256, SHARES = 512, STEPS = 1 << SHELF_STEP_BITS };
     uint64_t share_bytes = max_u64(heap->held_bytes[SIDE_SMALL] / SHARES, 64 * KIB);
     for (unsigned number = 1; number < SHELVES; number++) { /* shelf 0 is a large block's, and has no room */
         struct shelf *shelf = &heap->shelves[number];
         uint64_t block_bytes = GRAIN_BYTES * STEPS / 2 << number / STEPS; /* about */
-        int16_t depth = (int16_t)min_u64(LEAST + share_bytes / block_bytes, MOST);
+        int16_t depth = (int16_t)min_u64(heap->least_depth + share_bytes / block_bytes, MOST);
         shelf->room = (int16_t)(shelf->room + depth - shelf->depth);
         shelf->depth = depth;
     }
@@ -30,6 +30,7 @@ void heap_init(struct heap *heap)
     table_init(&heap->table, heap->first_entries);
     publish_hint(heap);
     heap->shelf_below_bytes = LARGE_BYTES;
+    heap->least_depth = 2;
     heap_size_shelves(heap);
 }
 

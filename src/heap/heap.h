@@ -19,20 +19,21 @@ struct heap {
     size_t slab_count;
     size_t slab_capacity;
 
-    _Alignas(CACHE_LINE_BYTES) struct table table;
+    OWN_LINE struct table table;
     struct block *spare; /* unused records, through next */
     size_t spares;
 
     uint64_t held_bytes[SIDES];
     uint64_t shelf_below_bytes; /* smaller blocks are shelved: LARGE_BYTES, or 0 for exact fits only */
     uint64_t shelf_seq;
+    uint64_t least_depth; /* of a shelf */
     struct shelf {
         uint32_t top; /* a slot of the table */
         int16_t room; /* below 0 after its depth has fallen */
         int16_t depth;
     } shelves[SHELVES];
     struct bins bins[SIDES];
-    _Alignas(CACHE_LINE_BYTES) struct entry first_entries[TABLE_FIRST_SLOTS];
+    OWN_LINE struct entry first_entries[TABLE_FIRST_SLOTS];
 };
 
 /* Of a zeroed heap. */
@@ -144,6 +145,8 @@ ALWAYS_INLINE void heap_put(struct heap *heap, struct entry *entry, uint64_t seq
     shelf->room--;
 }
 
+/* After a change to least_depth. */
+void heap_size_shelves(struct heap *heap);
 /* Merges every shelved block of about least_bytes or more. Returns whether there was one. */
 bool heap_clear_shelves(struct heap *heap, uint64_t least_bytes);
 
@@ -200,7 +203,6 @@ ALWAYS_INLINE void heap_recycle(struct heap *heap, struct block *block)
     heap->spares++;
 }
 
-void heap_size_shelves(struct heap *heap);
 struct block *heap_merge_on(struct heap *heap, struct block *block, enum side side);
 
 #endif

@@ -37,9 +37,10 @@ void table_clear(struct table *table)
 
 bool table_rebuild(struct table *table)
 {
-    enum { LEAST_ROOM = 16 };
+    enum { LEAST_ROOM = 16, FEW = 1024 }; /* removed entries use room up too, and faster in a small table */
+    size_t room = LEAST_ROOM + table->count / (table->count < FEW ? 2 : 8);
     size_t slots = (size_t)2 * TABLE_FIRST_SLOTS;
-    while (most_used(slots) < table->count + table->count / 8 + LEAST_ROOM)
+    while (most_used(slots) < table->count + room)
         slots *= 2;
     struct entry *entries = host_alloc(slots * sizeof *entries);
     if (!entries)

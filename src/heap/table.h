@@ -42,7 +42,7 @@ struct table {
     struct entry *entries;
     unsigned shift; /* there are 2^(64 - shift) slots */
     /* On a line of their own, since a foreign free reads the rest and these change often. */
-    _Alignas(CACHE_LINE_BYTES) size_t count;
+    OWN_LINE size_t count;
     size_t used; /* slots that are not empty */
     size_t most_used;
     struct entry *first; /* TABLE_FIRST_SLOTS that outlive the table */

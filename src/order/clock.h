@@ -21,7 +21,7 @@ struct clock {
     _Atomic uint64_t wanted; /* the highest stamp given out */
     atomic_bool asked;       /* another lane wants a record at this one's next call */
 
-    _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t recorded;
+    OWN_LINE _Atomic uint64_t recorded;
     _Atomic uint64_t done;
     atomic_uint watched; /* a slot that a poll found unfinished; kept, so that polls make progress */
     /* A slot's event may be recorded again while another thread uses it. The newer record covers the

@@ -278,7 +278,11 @@ forebay_status call_begin(struct call *call, forebay_pool *pool, forebay_stream 
 
 void call_resume(struct call *call, forebay_pool *pool, struct lane *lane, forebay_stream stream)
 {
-    *call = (struct call){.pool = pool, .lane = lane, .stream = driver_stream(stream), .can_queue = true};
+    *call = (struct call){.pool = pool,
+                          .lane = lane,
+                          .stream = driver_stream(stream),
+                          .can_queue = true,
+                          .calm = lane_is_calm(lane)};
     lane_pin(lane);
     lock_release(&lane->lock);
 }

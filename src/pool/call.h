@@ -47,6 +47,7 @@ struct call {
     bool capturing;
     bool guest; /* the legacy stream or PTDS, with another context current */
     bool late;  /* the PTDS of a thread whose exit hook has run */
+    bool calm;  /* lane_is_calm, when the call began */
     bool entered;
     struct visit visit;
 };

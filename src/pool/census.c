@@ -5,7 +5,7 @@
 #include <time.h>
 
 /* Longer than a kernel launch, and about what it costs to map the page that a wrong guess would need. */
-enum { WATCH_NS = 40000 };
+enum { WATCH_NS = 40000, WATCH_PAUSES = 16 };
 
 uint64_t census_live_bytes(forebay_pool *pool)
 {
@@ -75,13 +75,6 @@ static bool look_again(forebay_pool *pool, const struct lane *self, uint64_t *ru
     return undecided;
 }
 
-static void pause_briefly(void)
-{
-    enum { PAUSES = 16 };
-    for (unsigned step = 0; step < PAUSES; step++)
-        back_off(step);
-}
-
 static bool is_record_coming(const forebay_pool *pool)
 {
     for (const struct block *block = pool->commons.cooling; block; block = block->next) {
@@ -95,8 +88,10 @@ static bool is_record_coming(const forebay_pool *pool)
 
 void census_await_records(forebay_pool *pool)
 {
+    if (pool->queued_misses > 1) /* others would wait too */
+        return;
     for (uint64_t end = now_ns() + WATCH_NS; is_record_coming(pool) && now_ns() < end;)
-        pause_briefly();
+        spin(WATCH_PAUSES);
 }
 
 void census_watch(forebay_pool *pool, const struct lane *self)
@@ -106,7 +101,7 @@ void census_watch(forebay_pool *pool, const struct lane *self)
     if (atomic_load(&pool->crowded))
         return;
     for (uint64_t end = now_ns() + WATCH_NS; look_again(pool, self, &running_bytes) && now_ns() < end;)
-        pause_briefly();
+        spin(WATCH_PAUSES);
     pool->crowd_bytes = max_u64(pool->crowd_bytes, running_bytes);
     if (running_bytes)
         atomic_store(&pool->crowded, true);
@@ -142,8 +137,8 @@ uint64_t census_stranded_bytes(forebay_pool *pool, const struct lane *self, enum
 uint64_t headroom_bytes(const forebay_pool *pool, uint64_t demand_bytes)
 {
     uint64_t for_crowd =
-        max_u64(min_u64(pool->crowd_bytes, demand_bytes / 5 * 3), pool->crowd_lanes * 16 * MIB);
-    uint64_t for_transit = min_u64(pool->transit_bytes, demand_bytes / 5 * 2);
+        max_u64(min_u64(pool->crowd_bytes, demand_bytes / 10 * 7), pool->crowd_lanes * 16 * MIB);
+    uint64_t for_transit = min_u64(pool->transit_bytes, demand_bytes / 3);
     uint64_t for_moves = min_u64(pool->moved_bytes, demand_bytes / 4);
     return option_size_bytes(pool->headroom, demand_bytes,
                              32 * MIB + demand_bytes / 5 + max_u64(for_crowd, for_moves) + for_transit);

@@ -137,27 +137,35 @@ static void end_free(struct call *call)
         registry_reap();
 }
 
+/* Counts a free on the freer's lane. Returns whether that needs tending. */
+static bool note_free(const struct call *call, const struct lane *owner, uint64_t bytes)
+{
+    struct lane *lane = call->lane;
+    bool foreign = owner != lane;
+    if (foreign)
+        atomic_fetch_add(&lane->foreign_frees, 1);
+    if (lane->kind == FOREBAY_LANE_READY ? call->stream == FOREBAY_STREAM_ALL : foreign) {
+        atomic_fetch_add(&lane->unsent_blocks, 1);
+        atomic_fetch_add(&lane->unsent_bytes, bytes);
+    }
+    if (call->calm && foreign) /* other freers may be busy with the lock */
+        return lane_batch_is_full(lane) || clock_is_asked(&lane->clock);
+    lock_take(&lane->lock);
+    lane_rearm(call->pool, lane);
+    bool low = lane->live_bytes < lane->low_water_bytes;
+    lock_release(&lane->lock);
+    return low || clock_is_asked(&lane->clock);
+}
+
 static forebay_status free_in_call(struct call *call, uint64_t address)
 {
     struct release release = {.pool = call->pool, .address = address, .call = call};
-    struct lane *lane = call->lane;
     struct lane *owner = NULL;
     forebay_status status = call->guest ? call_follow_guest(call) : FOREBAY_OK;
     if (!status)
         status = release_block(&release, &owner);
-    if (owner) {
-        lock_take(&lane->lock);
-        lane->counts.foreign_frees += owner != lane;
-        if (lane->kind == FOREBAY_LANE_READY ? call->stream == FOREBAY_STREAM_ALL : owner != lane) {
-            lane->unsent_blocks++;
-            lane->unsent_bytes += release.live_bytes;
-            lane_rearm(call->pool, lane);
-        }
-        bool tend = lane->live_bytes < lane->low_water_bytes || clock_is_asked(&lane->clock);
-        lock_release(&lane->lock);
-        if (tend)
-            lane_tend(call);
-    }
+    if (owner && note_free(call, owner, release.live_bytes))
+        lane_tend(call);
     end_free(call);
     return status;
 }

@@ -120,12 +120,12 @@ static bool is_settled(struct stamp stamp, void *user)
 
 bool inbox_collect(struct lane *lane, const struct awaited *waited)
 {
-    enum { AHEAD = 12 };
-    size_t before = lane->inbox.count;
-    for (size_t i = before; i-- > 0;) {
-        /* Other cores wrote the parcels and their entries, and foreign frees are waiting for the lock. */
-        if (i >= 2 * AHEAD)
-            prefetch_to_write((uintptr_t)&lane->inbox.parcels[i - 2 * AHEAD]);
+    enum { AHEAD = 8, AT_A_TIME = 16, PAUSES = 4 };
+    size_t collected = 0;
+    for (size_t i = lane->inbox.count; i-- > 0;) {
+        /* Other cores wrote the parcels and their entries. */
+        if (i >= (size_t)2 * AHEAD)
+            prefetch_to_write((uintptr_t)&lane->inbox.parcels[i - (size_t)2 * AHEAD]);
         if (i >= AHEAD)
             table_prefetch(table_hint(&lane->heap.table), lane->inbox.parcels[i - AHEAD].address);
         struct collection collection = {.waited = waited};
@@ -134,6 +134,12 @@ bool inbox_collect(struct lane *lane, const struct awaited *waited)
         uint64_t seq = collection.behind_wait ? clock_stamp(&lane->clock) : lane->inbox.parcels[i].seq;
         heap_put(&lane->heap, inbox_remove(lane, i), seq);
         lane->inbox.collected++;
+        if (++collected % AT_A_TIME == 0) {
+            lock_release(&lane->lock);
+            spin(PAUSES);
+            lock_take(&lane->lock);
+            i = min_u64(i, lane->inbox.count);
+        }
     }
-    return lane->inbox.count != before;
+    return collected != 0;
 }

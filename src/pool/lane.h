@@ -29,52 +29,52 @@ struct parcel {
 
 struct lane_counts {
     uint64_t allocs;
-    uint64_t own_frees;     /* of its blocks, on its stream */
-    uint64_t foreign_frees; /* of other lanes' blocks, on its stream */
-    uint64_t origin_frees;  /* of its blocks, on FOREBAY_STREAM_ORIGIN */
-    uint64_t lost;          /* of its blocks, on other streams */
+    uint64_t own_frees;    /* of its blocks, on its stream */
+    uint64_t lost;         /* of its blocks, on other streams */
+    uint64_t origin_frees; /* of its blocks, on FOREBAY_STREAM_ORIGIN */
+};
+
+struct inbox {
+    struct parcel *parcels;
+    size_t count;
+    size_t promised; /* places kept for frees in progress */
+    size_t capacity;
+    uint64_t bytes;
+    uint64_t collected; /* parcels, ever */
 };
 
 struct lane {
-    /* Guarded by lock. The fast path needs the first cache line of these, and a foreign free two. */
-    _Alignas(CACHE_LINE_BYTES) struct lock lock;
+    /* Guarded by lock. The fast path needs one cache line of these, and a foreign free the inbox's too. */
+    OWN_LINE struct lock lock;
     uint8_t kind;        /* a forebay_lane_kind; fixed while the lane is in use */
     uint8_t eager_frees; /* how many more frees record at once */
-    atomic_uint pins;    /* calls in progress outside the lock; raised under it or the table's */
     uint64_t key;        /* see lane_key; 0 while the lane is spare. Written under the table's lock too */
     uint64_t live_bytes;
     uint64_t peak_live_bytes;
     uint64_t low_water_bytes; /* a free that leaves less than this live calls lane_tend */
     struct lane_counts counts;
-    struct {
-        struct parcel *parcels;
-        size_t count;
-        size_t promised; /* places kept for frees in progress */
-        size_t capacity;
-        uint64_t bytes;
-        uint64_t collected;
-    } inbox;
-
-    _Alignas(CACHE_LINE_BYTES) uint64_t unsent_bytes; /* foreign frees made here since its last record */
-    uint64_t unsent_blocks;
-    uint64_t granted_bytes; /* its share of the pool's budget for unfenced bytes */
-
-    uint64_t calls_at_restart;
-
+    uint64_t granted_bytes;       /* its share of the pool's budget for unfenced bytes */
     uint64_t segment_bytes;       /* its largest recent request, rounded up to a power of two */
     uint64_t surplus_floor_bytes; /* after a vain search for surplus: do not look again until live is less */
+    uint64_t calls_at_restart;
+    OWN_LINE struct inbox inbox;
 
-    /* Fixed while the lane is in use. */
-    uint64_t id;       /* for statistics */
-    uint64_t stream;   /* an explicit stream's handle, or a PTDS's thread serial, which is too small to be
- one. Never given to the driver. Written under the table's lock too */
+    /* What its own thread writes in a foreign free, away from the lines that other freers take. */
+    OWN_LINE atomic_uint pins;      /* calls in progress outside the lock; raised under it or the table's */
+    _Atomic uint64_t foreign_frees; /* of other lanes' blocks, on its stream */
+    _Atomic uint64_t unsent_blocks; /* those since its last record */
+    _Atomic uint64_t unsent_bytes;
+
+    /* Fixed while the lane is in use. stream is an explicit stream's handle, which is never given to the
+     * driver, or a PTDS's thread serial, which is too small to be taken for one. */
+    OWN_LINE uint64_t id; /* for statistics */
+    uint64_t stream;
     struct lane *real; /* a graph's lane: the stream's own, or the ready lane when that is not known */
 
-    uint64_t last_stream_id; /* an exited thread's, and its alone: 1 more than the id of its PTDS */
-
+    uint64_t last_stream_id;  /* an exited thread's, and its alone: 1 more than the id of its PTDS */
     atomic_uint references;   /* uses, and graphs' lanes, that name it */
     atomic_uint misses;       /* in progress */
-    _Atomic uint64_t visitor; /* serial of the thread that last took a slow path here */
+    _Atomic uint64_t visitor; /* serial of the thread that last missed here */
     struct lane *next;        /* in the pool's list of all; never changes */
     struct lane *chain;       /* in the table, or among the spares; the table's lock guards it */
 
@@ -83,8 +83,8 @@ struct lane {
     uint64_t swept_at;   /* see sweep_mark */
     bool running;
 
-    _Alignas(CACHE_LINE_BYTES) struct clock clock;
-    _Alignas(CACHE_LINE_BYTES) struct heap heap; /* guarded by lock */
+    OWN_LINE struct clock clock;
+    OWN_LINE struct heap heap; /* guarded by lock */
 };
 
 /* value is the thread's serial, the stream's id (its handle under checks=off), the capture's id, or 0. */
@@ -145,7 +145,7 @@ static inline uint64_t lane_live_blocks(const struct lane *lane)
 
 static inline uint64_t lane_calls(const struct lane *lane)
 {
-    return lane->counts.allocs + lane->counts.own_frees + lane->counts.foreign_frees;
+    return lane->counts.allocs + lane->counts.own_frees + lane->foreign_frees;
 }
 
 /* Whether its stream is likely to go on. An explicit one may be destroyed at any time, but one that has
@@ -204,7 +204,8 @@ struct awaited {
 
 void inbox_survey(struct lane *lane, struct awaited *awaited);
 /* Moves into the heap each parcel whose stamps are done, or that the lane's stream has been made to wait
- * for, as waited (or NULL) says. Returns whether there was one. */
+ * for, as waited (or NULL) says. Returns whether there was one. It lets go of the lock now
+ * and then, for the foreign frees that are waiting. */
 bool inbox_collect(struct lane *lane, const struct awaited *waited);
 
 /* With the lock not held: asks the driver about what the inbox is behind. */

@@ -158,7 +158,6 @@ static void add_counts(struct lane_counts *sum, const struct lane_counts *more)
     sum->own_frees += more->own_frees;
     sum->origin_frees += more->origin_frees;
     sum->lost += more->lost;
-    sum->foreign_frees += more->foreign_frees;
 }
 
 static void retire(forebay_pool *pool, struct lane *lane)
@@ -172,6 +171,7 @@ static void retire(forebay_pool *pool, struct lane *lane)
     pool->table.count--;
 
     add_counts(&pool->retired[lane->kind], &lane->counts);
+    pool->retired_foreign_frees[lane->kind] += atomic_exchange(&lane->foreign_frees, 0);
     pool->peak_live_bytes = max_u64(pool->peak_live_bytes, lane->peak_live_bytes);
     atomic_fetch_sub(&pool->granted_bytes, lane->granted_bytes);
     atomic_fetch_sub(&pool->open_lanes, is_of_a_stream(lane) && !clock_is_closed(&lane->clock));

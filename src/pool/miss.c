@@ -69,6 +69,10 @@ static void choose_span(struct miss *miss)
             wish = min_u64(lane->segment_bytes, min_u64(lane->peak_live_bytes, MOST_SEGMENT_BYTES));
     }
     lane->heap.shelf_below_bytes = thrifty ? 0 : LARGE_BYTES;
+    if (lane->heap.least_depth != (crowded ? 1 : 2)) { /* each of many lanes pays for its shelves in memory */
+        lane->heap.least_depth = crowded ? 1 : 2;
+        heap_size_shelves(&lane->heap);
+    }
     lock_release(&lane->lock);
     miss->span_bytes = max_u64(bytes, wish ? (uint64_t)1 << log2_floor(wish) : 0);
     miss->joins_spans = !crowded;
@@ -127,10 +131,7 @@ static void record_nearby(struct miss *miss)
         call_record(miss->call);
     if (miss->call->stream != CU_STREAM_PER_THREAD)
         thread_record(pool);
-    lock_take(&pool->ready->lock);
-    bool unsent = pool->ready->unsent_blocks != 0;
-    lock_release(&pool->ready->lock);
-    if (unsent)
+    if (atomic_load(&pool->ready->unsent_blocks))
         fence_all_frees(pool);
 }
 
@@ -269,20 +270,21 @@ static void top_up(struct miss *miss)
                       TOP_UP_BYTES);
 }
 
-/* Most misses are over in a few microseconds, far less than it takes to sleep and be woken. Before it does
- * sleep, a lane records, since others may be queueing for what it has freed. Returns whether it slept. */
+/* Returns whether it had to queue. Most misses are over far sooner than a thread can sleep and be woken,
+ * and with more threads than cores each sleeper lets in another thread that has no memory either. Before it
+ * does sleep, a lane records, since others may be queueing for what it has freed. */
 static bool lock_pool(struct miss *miss)
 {
-    enum { TRIES = 64, PAUSES = 8 };
+    enum { TRIES = 1024, PAUSES = 8 };
     for (unsigned tries = 0; tries < TRIES; tries++) {
         if (pthread_mutex_trylock(&miss->pool->lock) == 0)
-            return false;
-        for (unsigned step = 0; step < PAUSES; step++)
-            back_off(step);
+            return tries != 0;
+        spin(PAUSES);
     }
     call_record(miss->call);
     pthread_mutex_lock(&miss->pool->lock);
     miss->unfinished = (struct stamp_memo){0};
+    miss->slept = true;
     return true;
 }
 
@@ -290,12 +292,12 @@ static void run_round(struct miss *miss)
 {
     forebay_pool *pool = miss->pool;
     atomic_fetch_add(&miss->lane->misses, 1);
-    bool slept = lock_pool(miss);
-    if (!slept || !try_own_lane(miss)) /* its blocks may have come home meanwhile */
+    bool queued = lock_pool(miss);
+    if (!miss->slept || !try_own_lane(miss)) /* its blocks may have come home meanwhile */
         search(miss);
     if (miss->address && is_alone(miss))
         adopt_commons(miss, SIDE_LARGE, GRAIN_BYTES, UINT64_MAX);
-    else if (miss->address && slept)
+    else if (miss->address && queued)
         top_up(miss);
     if (pool_held_bytes(pool) > pool->peak_held_bytes) {
         pool->peak_held_bytes = pool_held_bytes(pool);

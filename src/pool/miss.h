@@ -17,6 +17,7 @@ struct miss {
     bool device_full;
     bool chunks_stuck; /* releasing a chunk would have helped, and was forbidden */
     bool waited;
+    bool slept;       /* for the pool's lock */
     struct reach own; /* what it may use with no wait */
     struct stamp_memo unfinished;
 

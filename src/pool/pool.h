@@ -41,7 +41,7 @@ enum pool_count {
 
 struct forebay_pool {
     /* Read by every call, and seldom or never written. */
-    _Alignas(CACHE_LINE_BYTES) uint64_t id; /* never reused */
+    OWN_LINE uint64_t id; /* never reused */
     atomic_uint care;
     bool checks;
     bool is_default;
@@ -58,11 +58,11 @@ struct forebay_pool {
     _Atomic uint64_t share_bytes; /* when crowded: what a lane may hold without having a surplus */
     struct owners owners;         /* address to lane; written under lock */
 
-    _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t counts[POOL_COUNTS];
+    OWN_LINE _Atomic uint64_t counts[POOL_COUNTS];
     _Atomic uint64_t granted_bytes; /* of the budget for unfenced bytes */
     _Atomic uint64_t calls_to_refusal;
 
-    _Alignas(CACHE_LINE_BYTES) struct {
+    OWN_LINE struct {
         pthread_mutex_t lock;
         struct lane **chains;
         size_t chain_count;
@@ -72,7 +72,7 @@ struct forebay_pool {
     } table;
 
     /* Guards the rest, and serialises reclamation. */
-    _Alignas(CACHE_LINE_BYTES) pthread_mutex_t lock;
+    OWN_LINE pthread_mutex_t lock;
     struct option_size headroom;
     uint64_t demand_bytes;  /* the peak of live bytes since the last trim, which the headroom is added to */
     uint64_t crowd_bytes;   /* the most seen live in lanes that were running beside a miss */
@@ -84,6 +84,7 @@ struct forebay_pool {
     uint64_t peak_held_bytes;
     uint64_t peak_mapped_bytes;
     struct lane_counts retired[FOREBAY_LANE_READY + 1]; /* by kind */
+    uint64_t retired_foreign_frees[FOREBAY_LANE_READY + 1];
     forebay_oom_handler handler;
     void *handler_user;
     struct vacated *vacated;
@@ -192,6 +193,10 @@ static inline struct lane *lanes_lock_owner(forebay_pool *pool, uint64_t address
 
 /* With the lane's lock: sets its low water from what it now holds. */
 void lane_rearm(forebay_pool *pool, struct lane *lane);
+/* Whether enough foreign frees are waiting for the lane's next event. Needs no lock. */
+bool lane_batch_is_full(const struct lane *lane);
+/* With the lane's lock: whether no batch of foreign frees could bring it to its low water. */
+bool lane_is_calm(const struct lane *lane);
 /* With no lane's lock: the lane's clock has just been recorded. */
 void lane_note_record(forebay_pool *pool, struct lane *lane);
 

@@ -6,14 +6,15 @@
 
 #include <string.h>
 
-static void add_counts(forebay_stats *stats, forebay_lane_kind kind, const struct lane_counts *counts)
+static void add_counts(forebay_stats *stats, forebay_lane_kind kind, const struct lane_counts *counts,
+                       uint64_t foreign_frees)
 {
     uint64_t *by_kind[] = {[FOREBAY_LANE_LEGACY] = &stats->legacy_calls,
                            [FOREBAY_LANE_PER_THREAD] = &stats->per_thread_calls,
                            [FOREBAY_LANE_EXPLICIT] = &stats->explicit_calls,
                            [FOREBAY_LANE_GRAPH] = &stats->capture_calls,
                            [FOREBAY_LANE_READY] = &stats->streamless_calls};
-    *by_kind[kind] += counts->allocs + counts->own_frees + counts->foreign_frees;
+    *by_kind[kind] += counts->allocs + counts->own_frees + foreign_frees;
     stats->streamless_calls += counts->origin_frees;
     stats->allocs += counts->allocs;
     stats->frees += counts->own_frees + counts->origin_frees + counts->lost;
@@ -26,10 +27,10 @@ static void fill_stats(forebay_pool *pool, forebay_stats *stats)
     pthread_mutex_lock(&pool->lock);
     stats->live_bytes = census_live_bytes(pool);
     for (int kind = 0; kind <= FOREBAY_LANE_READY; kind++)
-        add_counts(stats, (forebay_lane_kind)kind, &pool->retired[kind]);
+        add_counts(stats, (forebay_lane_kind)kind, &pool->retired[kind], pool->retired_foreign_frees[kind]);
     EACH_LANE (lane, pool) {
         lock_take(&lane->lock);
-        add_counts(stats, lane->kind, &lane->counts);
+        add_counts(stats, lane->kind, &lane->counts, lane->foreign_frees);
         stats->lanes += lane->key && (lane != pool->ready || lane_calls(lane));
         lock_release(&lane->lock);
     }

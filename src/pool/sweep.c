@@ -75,7 +75,7 @@ static void give_parcels(forebay_pool *pool, struct lane *lane, bool all)
  * is, and it is asked to record. */
 static void take_past_share(forebay_pool *pool, struct lane *lane)
 {
-    uint64_t share_bytes = atomic_load(&pool->share_bytes);
+    uint64_t share_bytes = atomic_load(&pool->share_bytes) / 7 * 8; /* with its part of the commons' eighth */
     if (heap_held_bytes(&lane->heap) <= share_bytes || !lane_is_steady(lane))
         return;
     heap_clear_shelves(&lane->heap, LARGE_BYTES / 8);

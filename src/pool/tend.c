@@ -10,7 +10,7 @@
  * from a budget. So a stream that frees all that it has before its end leaves next to nothing. */
 static uint64_t unfenced_per_live(const struct lane *lane)
 {
-    return lane_is_steady(lane) ? 32 : 4;
+    return lane_is_steady(lane) ? 64 : 4;
 }
 
 #define BUDGET_BYTES (256 * MIB)
@@ -24,9 +24,15 @@ enum { SEGMENTS_KEPT = 4 };
 enum { BATCH_BLOCKS = 64 };
 #define BATCH_BYTES (16 * MIB)
 
-static bool batch_is_full(const struct lane *lane)
+bool lane_batch_is_full(const struct lane *lane)
 {
     return lane->unsent_blocks >= BATCH_BLOCKS || lane->unsent_bytes >= BATCH_BYTES;
+}
+
+bool lane_is_calm(const struct lane *lane)
+{
+    uint64_t margin = lane->kind == FOREBAY_LANE_EXPLICIT ? BATCH_BYTES / unfenced_per_live(lane) : 0;
+    return lane->live_bytes >= margin && lane->live_bytes - margin >= lane->low_water_bytes;
 }
 
 static uint64_t segment_bytes(const struct lane *lane)
@@ -70,7 +76,7 @@ void lane_rearm(forebay_pool *pool, struct lane *lane)
         uint64_t exposed = excess(heap_held_bytes(&lane->heap) + lane->unsent_bytes, lane->granted_bytes);
         level = max_u64(level, (exposed + unfenced_per_live(lane)) / (unfenced_per_live(lane) + 1));
     }
-    bool always = lane->eager_frees || batch_is_full(lane) || pool_care(pool) & CARE_CLOSING;
+    bool always = lane->eager_frees || lane_batch_is_full(lane) || pool_care(pool) & CARE_CLOSING;
     lane->low_water_bytes = always ? UINT64_MAX : level;
 }
 
@@ -136,7 +142,7 @@ void lane_tend(struct call *call)
     forebay_pool *pool = call->pool;
     struct lane *lane = call->lane;
     lock_take(&lane->lock);
-    bool sending = batch_is_full(lane);
+    bool sending = lane_batch_is_full(lane);
     bool record = sending || lane->eager_frees || clock_is_asked(&lane->clock) || !afford(pool, lane);
     bool surplus = lane->live_bytes < surplus_level(pool, lane) && call->can_queue;
     lane->eager_frees -= lane->eager_frees && call->can_queue;
