@@ -4,7 +4,7 @@
 #include <time.h>
 
 /* Each look at a lock takes its cache line from the holder, so they are a few pauses apart. */
-enum { SPIN_STEPS = 100, STEP_PAUSES = 4, YIELD_STEPS = 50, SLEEP_NS = 50000 };
+enum { SPIN_STEPS = 50, STEP_PAUSES = 8, YIELD_STEPS = 50, SLEEP_NS = 50000 };
 
 void spin(unsigned pauses)
 {

@@ -23,6 +23,9 @@ void inbox_add(struct lane *lane, const struct parcel *parcel, uint64_t bytes)
     lane->inbox.promised--;
     lane->inbox.parcels[lane->inbox.count++] = *parcel;
     lane->inbox.bytes += bytes;
+    /* Relaxed: it is only ever prefetched. */
+    atomic_store_explicit(&lane->inbox.next_place, (uintptr_t)&lane->inbox.parcels[lane->inbox.count],
+                          memory_order_relaxed);
 }
 
 struct entry *inbox_remove(struct lane *lane, size_t index)
@@ -120,9 +123,9 @@ static bool is_settled(struct stamp stamp, void *user)
 
 bool inbox_collect(struct lane *lane, const struct awaited *waited)
 {
-    enum { AHEAD = 8, AT_A_TIME = 16, PAUSES = 4 };
-    size_t collected = 0;
-    for (size_t i = lane->inbox.count; i-- > 0;) {
+    enum { AHEAD = 8 };
+    size_t before = lane->inbox.count;
+    for (size_t i = before; i-- > 0;) {
         /* Other cores wrote the parcels and their entries. */
         if (i >= (size_t)2 * AHEAD)
             prefetch_to_write((uintptr_t)&lane->inbox.parcels[i - (size_t)2 * AHEAD]);
@@ -134,12 +137,6 @@ bool inbox_collect(struct lane *lane, const struct awaited *waited)
         uint64_t seq = collection.behind_wait ? clock_stamp(&lane->clock) : lane->inbox.parcels[i].seq;
         heap_put(&lane->heap, inbox_remove(lane, i), seq);
         lane->inbox.collected++;
-        if (++collected % AT_A_TIME == 0) {
-            lock_release(&lane->lock);
-            spin(PAUSES);
-            lock_take(&lane->lock);
-            i = min_u64(i, lane->inbox.count);
-        }
     }
-    return collected != 0;
+    return lane->inbox.count != before;
 }

@@ -40,7 +40,8 @@ struct inbox {
     size_t promised; /* places kept for frees in progress */
     size_t capacity;
     uint64_t bytes;
-    uint64_t collected; /* parcels, ever */
+    uint64_t collected;           /* parcels, ever */
+    _Atomic uintptr_t next_place; /* most likely; read without the lock */
 };
 
 struct lane {
@@ -204,8 +205,7 @@ struct awaited {
 
 void inbox_survey(struct lane *lane, struct awaited *awaited);
 /* Moves into the heap each parcel whose stamps are done, or that the lane's stream has been made to wait
- * for, as waited (or NULL) says. Returns whether there was one. It lets go of the lock now
- * and then, for the foreign frees that are waiting. */
+ * for, as waited (or NULL) says. Returns whether there was one. */
 bool inbox_collect(struct lane *lane, const struct awaited *waited);
 
 /* With the lock not held: asks the driver about what the inbox is behind. */

@@ -9,7 +9,7 @@
 
 #define MOST_SMALL_SPAN_BYTES (4 * MIB)
 #define MOST_SEGMENT_BYTES GIB
-#define TOP_UP_BYTES (32 * MIB)
+#define TOP_UP_BYTES (3 * MOST_SMALL_SPAN_BYTES)
 
 /* ---- The lane's own memory ---- */
 
