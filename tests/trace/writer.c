@@ -313,6 +313,7 @@ TEST_WITH(a_forked_child_does_not_write_its_parents_rows_again, TEST_BARE | TEST
 {
     enter_new_folder();
     CHECK_OK(trace_writer_open("log.csv", &open_writer));
+    test_sleep_ms(200); /* a fork while the writer's thread starts can inherit ASan's allocator locked */
     trace_write(open_writer, TRACE_ALLOCATE, 0x100, 1, NULL);
     run_in_child(write_late);
     trace_writer_close(open_writer);
