@@ -84,10 +84,11 @@ TEST(record_stream_takes_an_interior_pointer_and_delays_reuse)
 TEST(record_stream_ignores_memory_that_is_not_the_pools)
 {
     forebay_pool *pool = start();
+    const uint64_t calls_before = stats_of(pool).explicit_calls; // cases may share a process
     int foreign = 0;
     forebay_torch_record_stream(&foreign, test_stream());
     forebay_torch_record_stream(nullptr, test_stream());
-    CHECK_EQ(stats_of(pool).explicit_calls, 0);
+    CHECK_EQ(stats_of(pool).explicit_calls, calls_before);
 }
 
 TEST(a_capture_keeps_wide_fences_and_trims_away_until_it_ends)
