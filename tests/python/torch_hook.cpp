@@ -79,6 +79,7 @@ TEST(record_stream_takes_an_interior_pointer_and_delays_reuse)
     test_fill(own, second, whole_bytes, 2);
     test_sync();
     test_expect(own, second, whole_bytes, 2);
+    forebay_torch_free(second, whole_bytes, 0, own);
 }
 
 TEST(record_stream_ignores_memory_that_is_not_the_pools)
@@ -94,12 +95,14 @@ TEST(record_stream_ignores_memory_that_is_not_the_pools)
 TEST(a_capture_keeps_wide_fences_and_trims_away_until_it_ends)
 {
     forebay_pool *pool = start();
+    forebay_torch_empty_cache();
+    const uint64_t fences_before = stats_of(pool).context_fences;
     forebay_torch_begin_capture(0, {1, 0}, nullptr);
     CHECK_OK(forebay_free(pool, forebay_torch_alloc(whole_bytes, 0, nullptr), FOREBAY_STREAM_ALL));
     forebay_torch_end_capture(0, {2, 0}); // never begun
     forebay_torch_empty_cache();
     CHECK(!failure_of_alloc(whole_bytes, 0).empty());
-    CHECK_EQ(stats_of(pool).context_fences, 0);
+    CHECK_EQ(stats_of(pool).context_fences, fences_before);
 
     forebay_torch_end_capture(0, {1, 0});
     forebay_torch_empty_cache();
@@ -110,8 +113,9 @@ SIM_TEST(another_device_gets_its_own_pool_or_a_message)
 {
     test_use_device(1);
     forebay_pool *pool = start();
+    const uint64_t allocs_before = stats_of(pool).allocs;
     CHECK(failure_of_alloc(whole_bytes, 1).empty());
-    CHECK_EQ(stats_of(pool).allocs, 0);
+    CHECK_EQ(stats_of(pool).allocs, allocs_before);
     const std::string missing = failure_of_alloc(1, 7);
     CHECK_CONTAINS(missing.c_str(), "no pool for device 7");
 }
