@@ -183,7 +183,9 @@ static void retire(forebay_pool *pool, struct lane *lane)
     inbox_clear(lane);
     lane->counts = (struct lane_counts){0};
     lane->key = lane->peak_live_bytes = lane->segment_bytes = lane->surplus_floor_bytes = 0;
-    lane->unsent_bytes = lane->unsent_blocks = lane->granted_bytes = 0;
+    lane->granted_bytes = 0;
+    atomic_store(&lane->unsent_bytes, 0);
+    atomic_store(&lane->unsent_blocks, 0);
     lane->last_stream_id = lane->calls_at_restart = 0;
     lane->real = NULL;
 }

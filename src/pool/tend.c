@@ -86,7 +86,9 @@ void lane_note_record(forebay_pool *pool, struct lane *lane)
     lock_take(&lane->lock);
     if (lane->granted_bytes)
         atomic_fetch_sub(&pool->granted_bytes, lane->granted_bytes);
-    lane->granted_bytes = lane->unsent_bytes = lane->unsent_blocks = 0;
+    lane->granted_bytes = 0;
+    atomic_store(&lane->unsent_bytes, 0);
+    atomic_store(&lane->unsent_blocks, 0);
     lane_rearm(pool, lane);
     lock_release(&lane->lock);
 }
