@@ -110,7 +110,9 @@ FOREBAY_API forebay_status forebay_alloc_ready(forebay_pool *pool, size_t bytes,
 
 /* Returns ptr to the pool. No new owner touches it before the end of the work queued so far on stream,
  * on each stream named by forebay_use and, if it was allocated on a PTDS, on that PTDS. NULL is a no-op.
- * Fails with FOREBAY_E_BAD_POINTER unless ptr is the start of a live block of this pool. */
+ * Fails with FOREBAY_E_BAD_POINTER unless ptr is the start of a live block of this pool.
+ * It waits on the host only under debug=on, when release_threshold releases a chunk, for a destroyed pool's
+ * last block, and for a context fence on a driver before CUDA 12.5, which an alloc may also need. */
 FOREBAY_API forebay_status forebay_free(forebay_pool *pool, void *ptr, forebay_stream stream);
 
 /* Says that stream uses the block that holds ptr, so that its free waits for that stream too. It does
