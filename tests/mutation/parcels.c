@@ -1,0 +1,32 @@
+/* Blocks that come home behind a wait, and are then taken by a third stream. */
+#include "test.h"
+
+enum { BLOCK_BYTES = 4096, BLOCKS = 2 * MIB / BLOCK_BYTES };
+
+SIM_TEST(a_parcel_that_its_lane_has_waited_for_is_not_idle_to_others)
+{
+    static void *blocks[BLOCKS];
+    forebay_pool *pool = NULL;
+    CUstream owner = test_stream();
+    CUstream freer = test_stream();
+    CUstream third = test_stream();
+    void *again = NULL;
+    void *taken = NULL;
+    CHECK_OK(forebay_pool_create("limit=2MiB", &pool));
+    for (size_t i = 0; i < BLOCKS; i++)
+        CHECK_OK(forebay_alloc(pool, BLOCK_BYTES, owner, &blocks[i]));
+
+    /* Two that are parts of a span, so that they stay in the inbox. The owner waits for both to get one. */
+    struct test_gate *gate = test_gate_close(freer);
+    for (size_t i = 1; i <= 3; i += 2) {
+        test_fill(freer, blocks[i], BLOCK_BYTES, 1);
+        CHECK_OK(forebay_free(pool, blocks[i], freer));
+    }
+    CHECK_OK(forebay_alloc(pool, BLOCK_BYTES, owner, &again));
+    CHECK_OK(forebay_alloc(pool, BLOCK_BYTES, third, &taken));
+    CHECK(taken == blocks[1] || taken == blocks[3]);
+    test_fill(third, taken, BLOCK_BYTES, 2);
+    test_gate_open(gate);
+    test_sync();
+    test_expect(third, taken, BLOCK_BYTES, 2);
+}
