@@ -51,6 +51,15 @@ static inline uint64_t block_end(const struct block *block)
     return block->address + block->bytes;
 }
 
+/* Makes them neighbours. Either may be NULL, which ends the other's span or run. */
+static inline void block_join(struct block *before, struct block *after)
+{
+    if (before)
+        before->after = after;
+    if (after)
+        after->before = before;
+}
+
 ALWAYS_INLINE void list_push(struct block **head, struct block *block)
 {
     block->next = *head;

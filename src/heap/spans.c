@@ -27,14 +27,6 @@ static void remove_edge(struct heap *heap, struct block *edge)
     heap_recycle(heap, edge);
 }
 
-static void join(struct block *before, struct block *after)
-{
-    if (before)
-        before->after = after;
-    if (after)
-        after->before = before;
-}
-
 /* What lies past one end of a new span: the last block of a span that it touches, or else a new edge. */
 static struct block *beyond(struct heap *heap, uint64_t address, unsigned tag, uint64_t region)
 {
@@ -52,8 +44,8 @@ struct block *heap_add_span(struct heap *heap, const struct span *span)
 {
     struct block *block = new_block(heap, span->address, span->bytes, span->seq);
     if (span->side == SIDE_LARGE && span->region) {
-        join(beyond(heap, block->address, TAG_START_EDGE, span->region), block);
-        join(block, beyond(heap, block_end(block), TAG_END_EDGE, span->region));
+        block_join(beyond(heap, block->address, TAG_START_EDGE, span->region), block);
+        block_join(block, beyond(heap, block_end(block), TAG_END_EDGE, span->region));
     }
     uint64_t before = heap->held_bytes[SIDE_SMALL];
     heap->held_bytes[span->side] += span->bytes;
@@ -70,11 +62,11 @@ void heap_drop(struct heap *heap, struct block *block, enum side side, uint64_t 
     if (block->before && block->before->state == BLOCK_EDGE)
         remove_edge(heap, block->before);
     else if (block->before)
-        join(block->before, edged ? new_edge(heap, block->address, TAG_END_EDGE, region) : NULL);
+        block_join(block->before, edged ? new_edge(heap, block->address, TAG_END_EDGE, region) : NULL);
     if (block->after && block->after->state == BLOCK_EDGE)
         remove_edge(heap, block->after);
     else if (block->after)
-        join(edged ? new_edge(heap, block_end(block), TAG_START_EDGE, region) : NULL, block->after);
+        block_join(edged ? new_edge(heap, block_end(block), TAG_START_EDGE, region) : NULL, block->after);
     heap->held_bytes[side] -= block->bytes;
     heap_recycle(heap, block);
 }

@@ -31,14 +31,6 @@ bool stamp_set_add(struct stamp_set **set, struct stamp stamp)
     return true;
 }
 
-bool stamp_set_add_all(struct stamp_set **set, const struct stamp_set *more)
-{
-    for (uint32_t i = 0; i < stamp_set_count(more); i++)
-        if (!stamp_set_add(set, more->stamps[i]))
-            return false;
-    return true;
-}
-
 struct stamp_set *stamp_set_share(struct stamp_set *set)
 {
     if (set)

@@ -15,7 +15,6 @@ struct stamp_set {
 /* Adds a stamp, unless it is done, to a set that is not yet shared. An empty set is NULL.
  * False when host memory is out; the set is then as it was. */
 bool stamp_set_add(struct stamp_set **set, struct stamp stamp);
-bool stamp_set_add_all(struct stamp_set **set, const struct stamp_set *more);
 struct stamp_set *stamp_set_share(struct stamp_set *set);
 void stamp_set_drop(struct stamp_set *set);
 

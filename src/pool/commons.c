@@ -50,14 +50,6 @@ static void unfile(struct commons *commons, struct block *block)
     commons->mapped_bytes -= block->state == BLOCK_UNMAPPED ? 0 : block->bytes;
 }
 
-static void join(struct block *before, struct block *after)
-{
-    if (before)
-        before->after = after;
-    if (after)
-        after->before = before;
-}
-
 /* Of a range that is not filed. */
 static void discard(struct commons *commons, struct block *block)
 {
@@ -79,7 +71,7 @@ static void absorb_after(struct commons *commons, struct block *block)
 {
     struct block *after = block->after;
     block->bytes += after->bytes;
-    join(block, after->after);
+    block_join(block, after->after);
     discard(commons, after);
 }
 
@@ -119,9 +111,9 @@ void commons_add(struct commons *commons, const struct piece *piece)
     assert(!below || block_end(&below->node.block) <= block->address);
     assert(!above || above->node.block.address >= block_end(block));
     if (below && below->region == range->region && block_end(&below->node.block) == block->address)
-        join(&below->node.block, block);
+        block_join(&below->node.block, block);
     if (above && above->region == range->region && above->node.block.address == block_end(block))
-        join(block, &above->node.block);
+        block_join(block, &above->node.block);
     tree_insert(&commons->root, &range->node);
     settle(commons, block);
 }
@@ -136,8 +128,8 @@ static struct block *split(struct commons *commons, struct block *block, uint64_
     upper->node.block.address = address;
     upper->node.block.bytes = block_end(block) - address;
     block->bytes = address - block->address;
-    join(&upper->node.block, block->after);
-    join(block, &upper->node.block);
+    block_join(&upper->node.block, block->after);
+    block_join(block, &upper->node.block);
     tree_insert(&commons->root, &upper->node);
     file(commons, block);
     file(commons, &upper->node.block);
@@ -150,7 +142,7 @@ void commons_remove(struct commons *commons, uint64_t address, uint64_t bytes)
     struct block *block = commons_at(commons, address);
     if (block->address < address)
         block = split(commons, block, address);
-    join(block->before, NULL);
+    block_join(block->before, NULL);
     while (block && block_end(block) <= end) {
         struct block *after = block->after;
         assert(after || block_end(block) == end);
@@ -158,7 +150,7 @@ void commons_remove(struct commons *commons, uint64_t address, uint64_t bytes)
         discard(commons, block);
         block = after;
     }
-    join(NULL, block);
+    block_join(NULL, block);
     if (block && block->address < end) { /* it keeps its place in the tree */
         unfile(commons, block);
         block->bytes = block_end(block) - end;
