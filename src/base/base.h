@@ -20,6 +20,9 @@
 #define CACHE_LINE_BYTES 64
 #define OWN_LINE _Alignas(CACHE_LINE_BYTES) /* the member starts a cache line */
 
+/* 2^64 over the golden ratio. Multiplying by it spreads evenly spaced numbers over the high bits. */
+#define GOLDEN_MULTIPLIER UINT64_C(0x9E3779B97F4A7C15)
+
 static inline uint64_t min_u64(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

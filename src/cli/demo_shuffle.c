@@ -3,12 +3,12 @@
 #include "cli/demo_shuffle.h"
 
 #include "base/error.h"
+#include "base/monotonic.h"
 #include "driver/kernels.h"
 
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define PTDS FOREBAY_STREAM_PER_THREAD
 #define MAILBOX_PARCELS 32
@@ -84,7 +84,7 @@ static struct parcel collect(struct mailbox *mailbox)
 /* Whole words, from 256 B to 1 MiB, with each doubling equally likely. */
 static size_t buffer_bytes(uint64_t number)
 {
-    uint64_t mixed = (number + 1) * 0x9E3779B97F4A7C15U;
+    uint64_t mixed = (number + 1) * GOLDEN_MULTIPLIER;
     uint64_t least = (uint64_t)256 << (mixed >> 48) % 12;
     return round_down(least + (mixed >> 16) % least, sizeof(uint32_t));
 }
@@ -181,13 +181,6 @@ static void run_workers(struct shuffle *shuffle, unsigned threads, struct shuffl
     succeeds(shuffle, driver_status(driver.cuCtxSynchronize(), "cuCtxSynchronize"));
 }
 
-static double now_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 forebay_status shuffle_run(forebay_pool *pool, unsigned threads, uint64_t buffers,
                            struct shuffle_result *result)
 {
@@ -204,9 +197,9 @@ forebay_status shuffle_run(forebay_pool *pool, unsigned threads, uint64_t buffer
         if (succeeds(shuffle, DRIVER(cuMemAlloc, &counter, sizeof(uint64_t)))) {
             shuffle->wrong_words = (uint64_t *)(uintptr_t)counter;
             succeeds(shuffle, forebay_fill_sync(shuffle->wrong_words, 0, sizeof(uint64_t), PTDS));
-            double begun = now_seconds();
+            uint64_t start_ns = monotonic_ns();
             run_workers(shuffle, threads, result);
-            result->seconds = now_seconds() - begun;
+            result->seconds = seconds_since(start_ns);
             succeeds(shuffle,
                      forebay_copy_sync(&result->wrong_words, shuffle->wrong_words, sizeof(uint64_t), PTDS));
             driver.cuMemFree(counter);

@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 enum stream_kind stream_kind(uint64_t handle)
@@ -21,23 +20,16 @@ enum stream_kind stream_kind(uint64_t handle)
     return handle == TRACE_STREAM_ORIGIN || handle == TRACE_STREAM_ALL ? KIND_STREAMLESS : KIND_EXPLICIT;
 }
 
-double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 static bool progress_is_shown;
 
 void progress_show(const char *label, uint64_t done, uint64_t total)
 {
     static const char bar[] = "##############################";
-    static double due;
-    double now = seconds_now();
-    if (now < due)
+    static uint64_t due_ns;
+    uint64_t now_ns = monotonic_ns();
+    if (now_ns < due_ns)
         return;
-    due = now + 0.1;
+    due_ns = now_ns + NS_PER_SECOND / 10;
     if (!isatty(STDERR_FILENO))
         return;
     double part = total ? (double)min_u64(done, total) / (double)total : 1;

@@ -39,6 +39,4 @@ void progress_show(const char *label, uint64_t done, uint64_t total);
 void progress_clear(void);
 enum { PROGRESS_EVERY_STEPS = 1024 };
 
-double seconds_now(void);
-
 #endif

@@ -275,9 +275,9 @@ static void play_run(struct player *player, struct play_run *run)
         return;
     }
     check(player, forebay_pool_reset_peaks(player->pool));
-    double start = seconds_now();
+    uint64_t start_ns = monotonic_ns();
     direct(player, steps);
-    run->seconds = seconds_now() - start;
+    run->seconds = seconds_since(start_ns);
     check(player, forebay_pool_stats(player->pool, &run->stats));
     direct(player, NULL);
     trace_steps_close(steps);

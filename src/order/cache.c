@@ -168,7 +168,7 @@ void cache_put(struct cached *item)
 
 static struct cached **bucket_of(const void *handle)
 {
-    return &leases[(uint64_t)(uintptr_t)handle * 0x9E3779B97F4A7C15U >> (64 - LEASE_BUCKET_BITS)];
+    return &leases[(uint64_t)(uintptr_t)handle * GOLDEN_MULTIPLIER >> (64 - LEASE_BUCKET_BITS)];
 }
 
 static forebay_status acquire(int device, enum cached_kind kind, void **handle)

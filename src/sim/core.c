@@ -106,10 +106,3 @@ void *must_zeroed(size_t bytes)
         die("out of host memory");
     return made;
 }
-
-uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}

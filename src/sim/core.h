@@ -4,6 +4,7 @@
 #define FOREBAY_SIM_CORE_H
 
 #include "base/base.h"
+#include "base/monotonic.h"
 #include "sim/calls.h"
 
 #include <forebay/sim.h>
@@ -58,8 +59,6 @@ __attribute__((noreturn)) void die(const char *cause);
 void *must_resize(void *old, size_t bytes);
 void *must_zeroed(size_t bytes);
 #define NEW(type) ((type *)must_zeroed(sizeof(type)))
-
-uint64_t now_ns(void);
 
 /* NULL for a code that the simulator does not know. */
 const char *error_name(CUresult error);

@@ -28,7 +28,7 @@ forebay_sim_gate *forebay_sim_gate_close(CUstream stream, uint64_t limit_ms)
     sim_lock();
     if (!use_for_control(__func__, stream, &on) && !on->capture) {
         gate = NEW(forebay_sim_gate);
-        gate->deadline_ns = now_ns() + limit_ns;
+        gate->deadline_ns = monotonic_ns() + limit_ns;
         gate->references = 2;
         stream_queue(on, &(struct work){.kind = WORK_GATE,
                                         .flag = &gate->flag,
@@ -43,7 +43,7 @@ forebay_sim_gate *forebay_sim_gate_close(CUstream stream, uint64_t limit_ms)
 int forebay_sim_gate_open(forebay_sim_gate *gate)
 {
     sim_lock();
-    bool in_time = now_ns() < gate->deadline_ns;
+    bool in_time = monotonic_ns() < gate->deadline_ns;
     gate->flag.open = 1;
     gate_release(gate);
     sim_unlock();

@@ -5,7 +5,7 @@ enum { LOWER, UPPER };
 
 static uint64_t priority(const struct range *range)
 {
-    uint64_t hash = range->start * 0x9E3779B97F4A7C15U;
+    uint64_t hash = range->start * GOLDEN_MULTIPLIER;
     return (hash ^ (hash >> 32)) * 0xD6E8FEB86659FD93U;
 }
 

@@ -152,7 +152,7 @@ static bool is_gated(const struct clock *clock)
             continue;
         for (struct work *work = moment.timeline->first_work; work && work->tick <= moment.tick;
              work = work->next)
-            if (work->kind == WORK_GATE && !work->flag->open && now_ns() < work->limit_ns)
+            if (work->kind == WORK_GATE && !work->flag->open && monotonic_ns() < work->limit_ns)
                 return true;
     }
     return false;
@@ -216,7 +216,7 @@ void timeline_queue(struct timeline *timeline, const struct work *work)
     queued->next = NULL;
     queued->told = work->tells_host ? timeline_now(timeline) : NULL;
     if (work->kind == WORK_GATE) {
-        queued->limit_ns = now_ns() + min_u64(work->limit_ns, INT64_MAX);
+        queued->limit_ns = monotonic_ns() + min_u64(work->limit_ns, INT64_MAX);
         timeline->gate_count++;
     }
     *(timeline->first_work ? &timeline->last_work->next : &timeline->first_work) = queued;

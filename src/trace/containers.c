@@ -7,8 +7,8 @@
 /* Mixed twice, since pointers come in strides. */
 static size_t home(const struct keymap *map, uint64_t key)
 {
-    key *= UINT64_C(0x9e3779b97f4a7c15);
-    key = (key ^ key >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+    key *= GOLDEN_MULTIPLIER;
+    key = (key ^ key >> 32) * GOLDEN_MULTIPLIER;
     return key >> (64 - log2_floor(map->capacity));
 }
 

@@ -3,6 +3,7 @@
 #define FOREBAY_TRACE_LOG_H
 
 #include "base/base.h"
+#include "base/monotonic.h"
 
 #define TRACE_HEADER "Thread,Time,Action,Pointer,Size,Stream\n"
 
@@ -15,7 +16,6 @@ enum trace_action { TRACE_ALLOCATE, TRACE_FREE, TRACE_FAILURE };
 #define TRACE_STREAM_ORIGIN UINT64_C(0xfffffffffffffff0)
 #define TRACE_STREAM_ALL UINT64_C(0xfffffffffffffff1) /* on an allocation: a ready-now block */
 
-#define NS_PER_SECOND UINT64_C(1000000000)
 #define NS_PER_DAY (86400 * NS_PER_SECOND)
 #define TRACE_NO_TIME UINT64_MAX
 

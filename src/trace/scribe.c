@@ -17,13 +17,6 @@
 #define LINGER_NS (NS_PER_SECOND / 10) /* how long it leaves a few rows alone */
 enum { WAKE_SHEETS = 2 * SHARDS };     /* so many mean that some are full */
 
-static uint64_t clock_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
-
 /* ---- Callers ---- */
 
 static NOINLINE struct sheet *take_sheet(struct trace_writer *writer)
@@ -60,7 +53,7 @@ void scribe_put(struct trace_writer *writer, unsigned shard_index, struct entry 
         *(shard->last ? &shard->last->next : &shard->first) = sheet;
         shard->last = sheet;
     }
-    entry.time_ns = clock_ns(CLOCK_MONOTONIC) + writer->clock_offset_ns; /* under the lock: see take_rows */
+    entry.time_ns = monotonic_ns() + writer->clock_offset_ns; /* under the lock: see take_rows */
     struct entry *place = &shard->last->entries[shard->last->count++];
     *place = entry;
     __builtin_prefetch(place + 4, 1); /* else the next lock waits for this store's cache miss */
@@ -134,7 +127,7 @@ static void *run_scribe(void *argument)
         append(writer, TRACE_HEADER, strlen(TRACE_HEADER));
     pthread_mutex_lock(&writer->lock);
     while (!writer->closing) {
-        uint64_t due_ns = clock_ns(CLOCK_MONOTONIC) + LINGER_NS;
+        uint64_t due_ns = monotonic_ns() + LINGER_NS;
         struct timespec due = {(time_t)(due_ns / NS_PER_SECOND), (long)(due_ns % NS_PER_SECOND)};
         if (writer->flushes_done == writer->flushes_asked && writer->sheets_taken < WAKE_SHEETS)
             pthread_cond_timedwait(&writer->for_scribe, &writer->lock, &due);
@@ -153,11 +146,11 @@ static void *run_scribe(void *argument)
 
 void scribe_init(struct trace_writer *writer)
 {
-    uint64_t real_ns = clock_ns(CLOCK_REALTIME);
-    time_t seconds = (time_t)(real_ns / NS_PER_SECOND);
+    struct timespec now;
     struct tm local = {0};
-    localtime_r(&seconds, &local);
-    writer->clock_offset_ns = real_ns + (uint64_t)local.tm_gmtoff * NS_PER_SECOND - clock_ns(CLOCK_MONOTONIC);
+    clock_gettime(CLOCK_REALTIME, &now);
+    localtime_r(&now.tv_sec, &local);
+    writer->clock_offset_ns = timespec_ns(now) + (uint64_t)local.tm_gmtoff * NS_PER_SECOND - monotonic_ns();
 
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);

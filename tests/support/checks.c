@@ -1,4 +1,5 @@
 /* How a case fails or skips, and the small things that need no driver. */
+#include "base/monotonic.h"
 #include "support.h"
 
 #include <stdarg.h>
@@ -57,9 +58,7 @@ void test_check_contains(const char *file, int line, const char *text, const cha
 
 uint64_t test_now_ns(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return monotonic_ns();
 }
 
 void test_sleep_ms(unsigned ms)
@@ -70,7 +69,7 @@ void test_sleep_ms(unsigned ms)
 /* SplitMix64. */
 uint64_t test_random(uint64_t *state)
 {
-    uint64_t value = *state += 0x9E3779B97F4A7C15U;
+    uint64_t value = *state += GOLDEN_MULTIPLIER;
     value = (value ^ (value >> 30)) * 0xBF58476D1CE4E5B9U;
     value = (value ^ (value >> 27)) * 0x94D049BB133111EBU;
     return value ^ (value >> 31);
