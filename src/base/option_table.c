@@ -1,9 +1,10 @@
 /* The table of options, and how each kind of value is read and written. */
 #include "base/option_table.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -205,81 +206,66 @@ const char *option_set(struct options *options, const struct option_row *row, st
 
 /* ---- Writing ---- */
 
-struct writer {
-    char *text;
-    size_t capacity;
-    size_t length; /* may pass capacity, as snprintf's does */
-};
-
-__attribute__((format(printf, 2, 3))) static void put(struct writer *out, const char *format, ...)
-{
-    size_t room = excess(out->capacity, out->length);
-    va_list arguments;
-    va_start(arguments, format);
-    out->length += (size_t)vsnprintf(room ? out->text + out->length : NULL, room, format, arguments);
-    va_end(arguments);
-}
-
 static const char *const unit_names[] = {"B", "KiB", "MiB", "GiB", "TiB"};
 
-static void put_size(struct writer *out, struct option_size size)
+static void put_size(struct text *out, struct option_size size)
 {
     if (size.unit == SIZE_PERCENT) {
         uint64_t parts = (uint64_t)(size.percent * PERCENT_PARTS * 2 + 1) / 2;
-        put(out, "%" PRIu64, parts / PERCENT_PARTS);
+        text_put(out, "%" PRIu64, parts / PERCENT_PARTS);
         if (parts % PERCENT_PARTS)
-            put(out, ".%06" PRIu64, parts % PERCENT_PARTS);
-        put(out, "%%");
+            text_put(out, ".%06" PRIu64, parts % PERCENT_PARTS);
+        text_put(out, "%%");
         return;
     }
     size_t unit = 0;
     for (; size.bytes && size.bytes % KIB == 0 && unit + 1 < COUNT_OF(unit_names); unit++)
         size.bytes /= KIB;
-    put(out, "%" PRIu64 "%s", size.bytes, unit ? unit_names[unit] : "");
+    text_put(out, "%" PRIu64 "%s", size.bytes, unit ? unit_names[unit] : "");
 }
 
-static void put_choice(struct writer *out, const char *list, int index)
+static void put_choice(struct text *out, const char *list, int index)
 {
     for (; index > 0; index--)
         list += strcspn(list, "|") + 1;
-    put(out, "%.*s", (int)strcspn(list, "|"), list);
+    text_put(out, "%.*s", (int)strcspn(list, "|"), list);
 }
 
-static void put_devices(struct writer *out, uint64_t devices)
+static void put_devices(struct text *out, uint64_t devices)
 {
     if (devices == UINT64_MAX) {
-        put(out, "all");
+        text_put(out, "all");
         return;
     }
     for (uint64_t left = devices; left; left &= left - 1)
-        put(out, "%s%d", left == devices ? "" : "+", __builtin_ctzll(left));
+        text_put(out, "%s%d", left == devices ? "" : "+", __builtin_ctzll(left));
 }
 
-static void put_path(struct writer *out, const char *path)
+static void put_path(struct text *out, const char *path)
 {
-    put(out, "\"");
+    text_put(out, "\"");
     for (; *path; path++)
-        put(out, "%s%c", *path == '"' ? "\"" : "", *path);
-    put(out, "\"");
+        text_put(out, "%s%c", *path == '"' ? "\"" : "", *path);
+    text_put(out, "\"");
 }
 
 /* Writes nothing for a value that the row's default word stands for. */
-static void put_value(struct writer *out, const struct option_row *row, const void *field)
+static void put_value(struct text *out, const struct option_row *row, const void *field)
 {
     switch (row->kind) {
     case OPTION_SWITCH:
-        put(out, "%s", *(const bool *)field ? "on" : "off");
+        text_put(out, "%s", *(const bool *)field ? "on" : "off");
         break;
     case OPTION_CHOICE:
         put_choice(out, row->info.values, *(const int *)field);
         break;
     case OPTION_COUNT:
         if (*(const uint64_t *)field)
-            put(out, "%" PRIu64, *(const uint64_t *)field);
+            text_put(out, "%" PRIu64, *(const uint64_t *)field);
         break;
     case OPTION_DEVICE:
         if (*(const int *)field != FOREBAY_CURRENT_DEVICE)
-            put(out, "%d", *(const int *)field);
+            text_put(out, "%d", *(const int *)field);
         break;
     case OPTION_DEVICES:
         put_devices(out, *(const uint64_t *)field);
@@ -296,14 +282,14 @@ static void put_value(struct writer *out, const struct option_row *row, const vo
 
 size_t options_format(const struct options *options, char *text, size_t capacity)
 {
-    struct writer out = {.capacity = capacity};
-    out.text = text;
+    struct text out = {.capacity = capacity};
+    out.buffer = text;
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        put(&out, "%s%s=", i ? "," : "", rows[i].info.name);
+        text_put(&out, "%s%s=", i ? "," : "", rows[i].info.name);
         size_t before = out.length;
         put_value(&out, &rows[i], (const char *)options + rows[i].offset);
         if (out.length == before)
-            put(&out, "%s", rows[i].info.default_value);
+            text_put(&out, "%s", rows[i].info.default_value);
     }
     return out.length;
 }
@@ -319,15 +305,15 @@ uint64_t option_size_bytes(struct option_size size, uint64_t whole_bytes, uint64
 struct size_text size_text(uint64_t bytes)
 {
     struct size_text result;
-    struct writer out = {result.text, sizeof result.text, 0};
+    struct text out = {result.text, sizeof result.text, 0};
     unsigned unit = (unsigned)min_u64(log2_floor(bytes) / 10, COUNT_OF(unit_names) - 1);
     unsigned shift = 10 * unit;
     if (unit == 0) {
-        put(&out, "%" PRIu64 " B", bytes);
+        text_put(&out, "%" PRIu64 " B", bytes);
         return result;
     }
     uint64_t rest = bytes - (bytes >> shift << shift);
     uint64_t hundredths = (bytes >> shift) * 100 + (((rest * 200) >> shift) + 1) / 2;
-    put(&out, "%" PRIu64 ".%02" PRIu64 " %s", hundredths / 100, hundredths % 100, unit_names[unit]);
+    text_put(&out, "%" PRIu64 ".%02" PRIu64 " %s", hundredths / 100, hundredths % 100, unit_names[unit]);
     return result;
 }

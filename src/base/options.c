@@ -175,7 +175,6 @@ static forebay_status take_value(struct slice *text, const struct option_row *ro
 
 static forebay_status parse_option(struct parser *parser, struct slice name, struct slice *text)
 {
-    static const char on[] = "on";
     const struct option_row *row = find_row(name);
     bool has_value = take_equals(text);
     if (!row)
@@ -187,7 +186,7 @@ static forebay_status parse_option(struct parser *parser, struct slice name, str
         return fail(FOREBAY_E_BAD_OPTION, "option '%s' needs a value: write %s=%s", info->name, info->name,
                     info->values);
 
-    struct option_value value = {{on, on + strlen(on)}, NULL};
+    struct option_value value = {.text = slice_of("on")};
     forebay_status status = has_value ? take_value(text, row, &value) : FOREBAY_OK;
     if (status)
         return status;

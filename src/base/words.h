@@ -4,11 +4,18 @@
 
 #include "base/options.h"
 
+#include <string.h>
+
 /* A piece of some longer text. */
 struct slice {
     const char *begin;
     const char *end;
 };
+
+static inline struct slice slice_of(const char *text)
+{
+    return (struct slice){text, text + strlen(text)};
+}
 
 static inline size_t slice_length(struct slice text)
 {

@@ -35,8 +35,7 @@ struct request {
 
 static int read_flag_count(const char *flag, uint64_t least, uint64_t most, uint64_t *count)
 {
-    if (!read_count(slice_trim((struct slice){optarg, optarg + strlen(optarg)}), most, count) &&
-        *count >= least)
+    if (!read_count(slice_trim(slice_of(optarg)), most, count) && *count >= least)
         return GO_ON;
     return usage_error("demo", "%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", flag,
                        least, most, optarg);

@@ -64,12 +64,11 @@ static void print_help(FILE *out)
 
 static int run_command(int argc, char **argv)
 {
-    struct slice name = {argv[0], argv[0] + strlen(argv[0])};
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(argv[0], commands[i].name) == 0)
             return commands[i].run(argc, argv);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (word_distance(name, commands[i].name) <= 2)
+        if (word_distance(slice_of(argv[0]), commands[i].name) <= 2)
             return usage_error("", "unknown command '%s'; did you mean '%s'?", argv[0], commands[i].name);
     return usage_error("", "unknown %s '%s'", argv[0][0] == '-' ? "flag" : "command", argv[0]);
 }

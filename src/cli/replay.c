@@ -62,8 +62,7 @@ static int read_request(int argc, char **argv, struct request *request)
             request->options = optarg;
             break;
         case 'n':
-            if (read_count((struct slice){optarg, optarg + strlen(optarg)}, MOST_RUNS, &request->play.runs) ||
-                !request->play.runs)
+            if (read_count(slice_of(optarg), MOST_RUNS, &request->play.runs) || !request->play.runs)
                 return usage_error("replay", "--repeat takes a whole number from 1 to %d, not '%s'",
                                    MOST_RUNS, optarg);
             break;

@@ -76,7 +76,7 @@ static forebay_status open_library(struct driver *table)
     const char *choice = getenv("FOREBAY_DRIVER");
     if (!choice)
         choice = "";
-    struct slice word = slice_trim((struct slice){choice, choice + strlen(choice)});
+    struct slice word = slice_trim(slice_of(choice));
     if (!slice_length(word) || word_index(word, "cuda") == 0) {
         table->library = dlopen(CUDA_LIBRARY, OPEN_FLAGS);
         if (!table->library)

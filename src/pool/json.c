@@ -1,35 +1,23 @@
 /* The statistics as JSON, from the public calls alone. A key is the name of its field in forebay.h. */
-#include "base/base.h"
 #include "base/error.h"
+#include "base/text.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 
-struct json {
-    char *text;
-    size_t capacity;
-    size_t length; /* of the whole text, which may pass capacity */
-    size_t lanes;
+#define PUT_FIELD(json, record, field) text_put(json, ", \"" #field "\": %" PRIu64, (record)->field)
+
+struct lane_list {
+    struct text *json;
+    size_t count;
 };
-
-__attribute__((format(printf, 2, 3))) static void put(struct json *json, const char *format, ...)
-{
-    size_t room = excess(json->capacity, json->length);
-    va_list arguments;
-    va_start(arguments, format);
-    json->length += (size_t)vsnprintf(room ? json->text + json->length : NULL, room, format, arguments);
-    va_end(arguments);
-}
-
-#define PUT_FIELD(json, record, field) put(json, ", \"" #field "\": %" PRIu64, (record)->field)
 
 static void put_lane(const forebay_lane_stats *lane, void *user)
 {
     static const char *const kinds[] = {"legacy", "per_thread", "explicit", "graph", "ready"};
-    struct json *json = user;
-    put(json, "%s{\"kind\": \"%s\", \"closed\": %s", json->lanes++ ? ", " : "", kinds[lane->kind],
-        lane->closed ? "true" : "false");
+    struct lane_list *list = user;
+    struct text *json = list->json;
+    text_put(json, "%s{\"kind\": \"%s\", \"closed\": %s", list->count++ ? ", " : "", kinds[lane->kind],
+             lane->closed ? "true" : "false");
     PUT_FIELD(json, lane, id);
     PUT_FIELD(json, lane, live_bytes);
     PUT_FIELD(json, lane, live_blocks);
@@ -40,13 +28,13 @@ static void put_lane(const forebay_lane_stats *lane, void *user)
     PUT_FIELD(json, lane, allocs);
     PUT_FIELD(json, lane, frees);
     PUT_FIELD(json, lane, foreign_frees);
-    put(json, "}");
+    text_put(json, "}");
 }
 
-static void put_stats(struct json *json, const forebay_stats *stats)
+static void put_stats(struct text *json, const forebay_stats *stats)
 {
     static const char *const backings[] = {"virtual", "plain", "pinned", "managed"};
-    put(json, "\"device\": %" PRId32 ", \"backing\": \"%s\"", stats->device, backings[stats->backing]);
+    text_put(json, "\"device\": %" PRId32 ", \"backing\": \"%s\"", stats->device, backings[stats->backing]);
     PUT_FIELD(json, stats, limit_bytes);
     PUT_FIELD(json, stats, page_bytes);
     PUT_FIELD(json, stats, live_bytes);
@@ -88,12 +76,12 @@ forebay_status forebay_pool_stats_json(forebay_pool *pool, char *text, size_t ca
     if (status != FOREBAY_OK)
         return status;
 
-    struct json json = {.text = text, .capacity = capacity};
-    put(&json, "{");
+    struct text json = {.buffer = text, .capacity = capacity};
+    text_put(&json, "{");
     put_stats(&json, &stats);
-    put(&json, ", \"largest_fit_bytes\": %zu, \"lane_stats\": [", largest_fit_bytes);
-    status = forebay_pool_lanes(pool, put_lane, &json);
-    put(&json, "]}");
+    text_put(&json, ", \"largest_fit_bytes\": %zu, \"lane_stats\": [", largest_fit_bytes);
+    status = forebay_pool_lanes(pool, put_lane, &(struct lane_list){.json = &json});
+    text_put(&json, "]}");
     if (status != FOREBAY_OK && capacity)
         text[0] = '\0';
     if (status == FOREBAY_OK && length)

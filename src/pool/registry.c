@@ -111,8 +111,7 @@ forebay_status forebay_default_pool(int device, forebay_pool **pool)
     if (is_default_of(*pool, device))
         return FOREBAY_OK;
     *pool = NULL;
-    forebay_status status =
-        device == FOREBAY_CURRENT_DEVICE ? context_current(&context) : context_primary(device, &context);
+    forebay_status status = context_of_device(device, &context);
     if (status)
         return status;
     pthread_mutex_lock(&registry);
