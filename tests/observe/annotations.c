@@ -58,14 +58,14 @@ SIM_TEST(what_a_graph_uses_stays_open)
 {
     forebay_pool *pool = sanitized_pool(NULL);
     CUstream stream = test_stream();
-    begin_capture(stream);
+    test_capture_begin(stream);
     char *first = take(pool, 8192, stream);
     CHECK_OK(forebay_free(pool, first, stream));
     char *second = take(pool, 1001, stream);
     CHECK(!reported(second, 1001));
     for (size_t offset = 0; offset < 8192; offset += 16)
         CHECK(!reported(first + offset, 16));
-    end_capture_and_run(stream);
+    test_capture_end_and_run(stream);
     CHECK_OK(forebay_free(pool, second, stream));
     CHECK(!reported(second, 1001));
     CHECK_OK(forebay_pool_destroy(pool));

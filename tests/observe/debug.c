@@ -129,7 +129,7 @@ TEST_EACH(no_capture_is_broken_and_no_graph_reads_poison, 0, 2)
     test_fill(stream, input, 4096, 1);
     test_expect(stream, input, 4096, 1);
 
-    begin_capture(stream);
+    test_capture_begin(stream);
     use_the_pool(pool);
     test_on_thread(use_the_pool, pool);
     char *scratch = take(pool, 4096, stream);
@@ -138,7 +138,7 @@ TEST_EACH(no_capture_is_broken_and_no_graph_reads_poison, 0, 2)
     test_expect(stream, input, 4096, 1);
     CHECK_OK(forebay_free(pool, scratch, stream));
     CHECK_OK(forebay_free(pool, input, stream));
-    end_capture_and_run(stream);
+    test_capture_end_and_run(stream);
     CHECK_EQ(test_wrong_words(), 0);
     CHECK_OK(forebay_pool_destroy(pool));
 }

@@ -41,22 +41,4 @@ static inline void take_and_write(void *argument)
     test_fill_late(PER_THREAD, errand->ptr, errand->bytes, 1);
 }
 
-static inline void begin_capture(CUstream stream)
-{
-    CHECK_CUDA(driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-}
-
-/* Fails if the capture was broken. Runs the graph once, and destroys it. */
-static inline void end_capture_and_run(CUstream stream)
-{
-    CUgraph graph = NULL;
-    CUgraphExec runnable = NULL;
-    CHECK_CUDA(driver.cuStreamEndCapture(stream, &graph));
-    CHECK_CUDA(driver.cuGraphInstantiateWithFlags(&runnable, graph, 0));
-    CHECK_CUDA(driver.cuGraphLaunch(runnable, stream));
-    test_sync();
-    CHECK_CUDA(driver.cuGraphExecDestroy(runnable));
-    CHECK_CUDA(driver.cuGraphDestroy(graph));
-}
-
 #endif

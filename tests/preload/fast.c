@@ -88,7 +88,7 @@ TEST_EACH(a_free_during_a_capture_still_covers_the_peer, TEST_BARE | TEST_SIM_ON
     CHECK_CUDA(driver.cuCtxSetCurrent(owner));
     CHECK_CUDA(driver.cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
     test_on_thread(free_twice, (void *)block);
-    end_capture(captured);
+    test_capture_end_and_drop(captured);
     if (test_variant)
         device_free(device_alloc(MIB));
     block = device_alloc(48 * MIB);

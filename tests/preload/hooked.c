@@ -72,13 +72,6 @@ void ordered_free(CUdeviceptr ptr, CUstream stream)
     CHECK_CUDA(more.free_async(ptr, stream));
 }
 
-void end_capture(CUstream stream)
-{
-    CUgraph graph = NULL;
-    CHECK_CUDA(driver.cuStreamEndCapture(stream, &graph));
-    CHECK_CUDA(driver.cuGraphDestroy(graph));
-}
-
 uint64_t device_bytes(void)
 {
     return forebay_sim_read(FOREBAY_SIM_DEVICE_BYTES);

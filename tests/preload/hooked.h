@@ -36,7 +36,6 @@ CUdeviceptr device_alloc(size_t bytes);
 void device_free(CUdeviceptr ptr);
 CUdeviceptr ordered_alloc(size_t bytes, CUstream stream);
 void ordered_free(CUdeviceptr ptr, CUstream stream);
-void end_capture(CUstream stream);
 
 /* Of the simulated devices, as the driver sees them. */
 uint64_t device_bytes(void);

@@ -41,7 +41,7 @@ TEST_EACH(a_capture_survives_what_other_threads_may_do_meanwhile, TEST_GROUPED, 
     test_on_thread(free_on_device, (void *)earlier);
     test_on_thread(allocate_in_every_way, other);
     test_on_thread(trim_default_pool, NULL);
-    end_capture(captured);
+    test_capture_end_and_drop(captured);
 }
 
 SIM_PRELOADED(calls_on_a_capturing_stream_go_to_the_driver)
@@ -71,7 +71,7 @@ TEST_EACH(caching_resumes_after_a_capture, TEST_BARE | TEST_SIM_ONLY, 4)
     device_free(device_alloc(MIB));
     CHECK_CUDA(driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
     if (test_variant == 0)
-        end_capture(stream);
+        test_capture_end_and_drop(stream);
     if (test_variant == 1) {
         CHECK_RESULT(driver.cuMemAlloc(&refused, MIB), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
         CHECK_RESULT(driver.cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);

@@ -58,12 +58,12 @@ TEST(a_stream_released_inside_a_capture_is_held_back_until_it_ends)
 {
     forebay_stream capturing = NULL, next = NULL;
     CHECK_OK(forebay_stream_acquire(0, &capturing));
-    begin_capture(capturing);
+    test_capture_begin(capturing);
     test_spin(capturing, 1000);
     CHECK_OK(forebay_stream_release(capturing));
     CHECK_OK(forebay_stream_acquire(0, &next));
     CHECK_NE(next, capturing);
-    end_capture_and_launch(capturing);
+    test_capture_end_and_run(capturing);
     CHECK_OK(forebay_stream_acquire(0, &next));
     CHECK_EQ(next, capturing);
 }

@@ -82,12 +82,12 @@ TEST(copies_can_be_captured_and_blocking_ones_break_no_capture)
     void *second = device_buffer(sizeof host_words);
     CUstream capturing = test_stream();
     CUstream other = test_stream();
-    begin_capture(capturing);
+    test_capture_begin(capturing);
     test_fill(capturing, first, sizeof host_words, 5);
     CHECK_OK(forebay_copy(second, first, sizeof host_words, capturing));
     CHECK_STATUS(forebay_fill_sync(second, 0, sizeof host_words, capturing), FOREBAY_E_UNSUPPORTED);
     CHECK_OK(forebay_fill_sync(second, 0, sizeof host_words, other));
-    end_capture_and_launch(capturing);
+    test_capture_end_and_run(capturing);
     CHECK_OK(forebay_copy_sync(host_words, second, sizeof host_words, other));
     check_host_pattern(5);
 }

@@ -133,12 +133,12 @@ TEST_EACH(fences_fork_and_join_inside_a_capture, 0, 2)
     void *buffer = device_buffer(BUFFER_BYTES);
     CUstream origin = test_variant ? PTDS : test_stream();
     CUstream branch = test_stream();
-    begin_capture(origin);
+    test_capture_begin(origin);
     hand_over(origin, branch);
     test_fill_late(branch, buffer, BUFFER_BYTES, 2);
     hand_over(branch, origin);
     test_expect(origin, buffer, BUFFER_BYTES, 2);
-    end_capture_and_launch(origin);
+    test_capture_end_and_run(origin);
 }
 
 TEST(what_a_capture_forbids_is_refused_and_the_capture_survives)
@@ -152,8 +152,8 @@ TEST(what_a_capture_forbids_is_refused_and_the_capture_survives)
     struct test_gate *gate = test_gate_close(outside);
     CHECK_OK(forebay_fence_record(outside, &unfinished));
 
-    begin_capture(PTDS);
-    begin_capture(other);
+    test_capture_begin(PTDS);
+    test_capture_begin(other);
     test_spin(PTDS, 1000);
     test_spin(other, 1000);
     CHECK_OK(forebay_fence_record(PTDS, &captured));
@@ -165,10 +165,8 @@ TEST(what_a_capture_forbids_is_refused_and_the_capture_survives)
     CHECK_STATUS(forebay_fence_record(FOREBAY_STREAM_LEGACY, &never), FOREBAY_E_UNSUPPORTED);
     test_gate_open(gate);
     CHECK_OK(forebay_fence_synchronize(unfinished));
-    CUgraph graph = NULL;
-    CHECK_CUDA(driver.cuStreamEndCapture(other, &graph));
-    CHECK_CUDA(driver.cuGraphDestroy(graph));
-    end_capture_and_launch(PTDS);
+    test_capture_end_and_drop(other);
+    test_capture_end_and_run(PTDS);
 
     forebay_fence_destroy(finished);
     forebay_fence_destroy(unfinished);

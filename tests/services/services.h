@@ -22,24 +22,6 @@ static inline CUcontext current_context(void)
     return context;
 }
 
-static inline void begin_capture(CUstream stream)
-{
-    CHECK_CUDA(driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-}
-
-/* Fails the case if the capture was broken. */
-static inline void end_capture_and_launch(CUstream stream)
-{
-    CUgraph graph = NULL;
-    CUgraphExec executable = NULL;
-    CHECK_CUDA(driver.cuStreamEndCapture(stream, &graph));
-    CHECK_CUDA(driver.cuGraphInstantiateWithFlags(&executable, graph, 0));
-    CHECK_CUDA(driver.cuGraphLaunch(executable, stream));
-    CHECK_CUDA(driver.cuStreamSynchronize(stream));
-    CHECK_CUDA(driver.cuGraphExecDestroy(executable));
-    CHECK_CUDA(driver.cuGraphDestroy(graph));
-}
-
 static inline uint64_t context_switches(void)
 {
     return forebay_sim_calls("cuCtxPushCurrent") + forebay_sim_calls("cuCtxSetCurrent");

@@ -4,7 +4,8 @@
 # the simulated driver. GPU adds <name>_gpu, labelled gpu; SIM_ONLY, the default, does not.
 # BOTH_STREAM_MODES does it all again as <name>_ptds, compiled for per-thread default streams.
 
-add_library(forebay_test_support STATIC runner.c case.c leftovers.c checks.c device.c threads.c sim_controls.c)
+add_library(forebay_test_support STATIC runner.c case.c leftovers.c checks.c device.c captures.c threads.c
+            sim_controls.c)
 target_include_directories(forebay_test_support PUBLIC .)
 target_link_libraries(forebay_test_support PUBLIC forebay_core)
 if(TARGET forebay_sim)

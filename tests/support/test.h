@@ -112,6 +112,13 @@ void test_sync(void);                 /* the whole current context */
 bool test_event_finishes(CUevent event, unsigned limit_ms);
 bool test_stream_finishes(CUstream stream, unsigned limit_ms);
 
+/* ---- Captures. Both ends fail the case if the capture was broken ---- */
+
+void test_capture_begin(CUstream stream); /* in global mode */
+/* Launches the graph on the stream, waits for it and destroys it. */
+void test_capture_end_and_run(CUstream stream);
+void test_capture_end_and_drop(CUstream stream);
+
 /* ---- Kernels, in the current context. Stream 0 is the legacy stream: see FOREBAY_STREAM_DEFAULT ---- */
 
 void test_fill(CUstream stream, void *ptr, size_t bytes, uint32_t seed);
