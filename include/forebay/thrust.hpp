@@ -115,9 +115,11 @@ template <class T, default_stream Zero> class basic_allocator : public thrust::d
         return pointer(static_cast<T *>(storage.release()));
     }
 
-    // A vector may outlive an explicit stream.
+    // A vector may outlive an explicit stream, and may die on a thread whose stream 0 is another.
     void deallocate(pointer ptr, std::size_t /*count*/) noexcept
     {
+        if (Zero == default_stream::per_thread && !on_stream_zero())
+            static_cast<void>((forebay_use)(pool_, ptr.get(), FOREBAY_STREAM_PER_THREAD));
         detail::free_or_report(pool_, ptr.get(), on_stream_zero() ? stream_ : FOREBAY_STREAM_ORIGIN);
     }
 

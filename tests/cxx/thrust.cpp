@@ -51,6 +51,23 @@ MODE_TEST(vector_storage_on_an_explicit_stream_is_safe_on_stream_zero_too)
     check_reuse_is_ordered(pool);
 }
 
+MODE_TEST(vector_storage_waits_for_stream_zero_of_the_thread_that_frees_it)
+{
+    const forebay::pool pool(room_for_one);
+    CUstream stream = test_stream();
+    forebay::allocator<char> allocator(pool, stream);
+    const auto block = allocator.allocate(only_block_bytes);
+    on_other_thread([&] {
+        test_fill_late(FOREBAY_STREAM_DEFAULT, block.get(), only_block_bytes, 1);
+        allocator.deallocate(block, only_block_bytes);
+    });
+    const forebay::buffer next(pool, only_block_bytes, stream); // no wide fence is needed to serve it
+    test_fill(stream, next.data(), only_block_bytes, 2);
+    test_sync();
+    test_expect(stream, next.data(), only_block_bytes, 2);
+    CHECK_EQ(test_wrong_words(), 0);
+}
+
 MODE_TEST(thrust_allocator_refuses_with_bad_alloc)
 {
     const forebay::pool pool(room_for_one);
