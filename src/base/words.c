@@ -203,7 +203,8 @@ const char *read_size(struct slice text, struct option_size *size)
         return "its unit is none of B, KiB, MiB, GiB, TiB and %";
     if (!scale(number, unit, MOST_SIZE_BYTES, &value, &exact))
         return "it is too large";
-    if (unit == 1 && (!exact || (number.has_point && value == 1)))
+    /* So few bytes are a slip, where many are a share of the device that a script has worked out. */
+    if (unit == 1 && value < MIB && (!exact || (number.has_point && value == 1)))
         return "a fraction needs a unit, as in 1.5GiB or 80%";
     *size = (struct option_size){.unit = SIZE_BYTES, .bytes = value};
     return NULL;

@@ -84,6 +84,7 @@ PLAIN_TEST(sizes_are_exact_in_every_spelling)
                  {"8589934592", 8 * GIB},
                  {"8_589_934_592 bytes", 8 * GIB},
                  {"8589934592.0", 8 * GIB},
+                 {"8589934592.85", 8 * GIB}, /* a share of the device, worked out by a script */
                  {"1.5G", 1536 * MIB},
                  {".5 TB", 512 * GIB},
                  {"0.1K", 102},
