@@ -42,11 +42,14 @@ static bool may_hold(const struct slot *slot, CUdeviceptr ptr)
            (backing_has_pages(&slot->pool->backing) || !slot->site->closed);
 }
 
-/* After that, for certain. */
+/* After that, for certain: a chunk's addresses may have gone back to the driver, and on to someone else. */
 static NOINLINE bool does_hold(const struct slot *slot, CUdeviceptr ptr)
 {
+    const struct backing *backing = &slot->pool->backing;
+    bool holds = false;
     pthread_mutex_lock(&slot->pool->lock);
-    bool holds = backing_region(&slot->pool->backing, ptr) != NULL;
+    for (size_t i = 0; i < backing->region_count && !holds; i++)
+        holds = ptr - backing->regions[i].address < backing->regions[i].bytes;
     pthread_mutex_unlock(&slot->pool->lock);
     return holds;
 }

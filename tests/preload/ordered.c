@@ -251,3 +251,24 @@ TEST_EACH(another_device_uses_and_frees_a_block_of_a_pool_opened_to_it, TEST_GRO
     CHECK_CUDA(driver.cuCtxSetCurrent(peer));
     CHECK_CUDA(driver.cuStreamQuery(stream));
 }
+
+/* Whether the pool still has another chunk, or none. */
+TEST_EACH(the_address_of_a_released_chunk_is_the_drivers_again, TEST_BARE | TEST_SIM_ONLY, 2)
+{
+    CUdeviceptr pitched = 0;
+    size_t pitch = 0;
+    start("backing=plain");
+    CUmemoryPool pool = create_pool(on_device());
+    if (test_variant)
+        pool_alloc(pool, 4 * MIB);
+    CUdeviceptr block = pool_alloc(pool, 4 * MIB);
+    ordered_free(block, NULL);
+    CHECK_CUDA(more.pool_trim(pool, 0));
+
+    CHECK_CUDA(more.alloc_pitch(&pitched, &pitch, 2 * MIB, 2, 4));
+    CHECK_EQ(pitched, block);
+    CHECK_CUDA(driver.cuMemGetAddressRange(NULL, NULL, pitched));
+    device_free(pitched);
+    CHECK_EQ(device_alloc(4 * MIB), block);
+    ordered_free(block, NULL);
+}
