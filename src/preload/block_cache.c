@@ -83,6 +83,28 @@ static void make_room(struct block_cache *cache, uint64_t keep_bytes)
         release_down_to(cache, keep_bytes);
 }
 
+/* Asks the driver for size bytes, or failing that for no more than the request needs. */
+static CUresult new_whole(struct block_cache *cache, uint64_t size, uint64_t needed, struct whole **made)
+{
+    CUdeviceptr address = 0;
+    struct whole *whole = host_alloc(sizeof *whole);
+    if (!whole)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = driver_alloc(cache->kind, &address, size);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && size > needed) {
+        size = needed;
+        result = driver_alloc(cache->kind, &address, size);
+    }
+    if (result) {
+        host_free(whole, sizeof *whole);
+        return result;
+    }
+    whole->cache = cache;
+    whole->by_address.block = (struct block){.address = address, .bytes = size};
+    *made = whole;
+    return CUDA_SUCCESS;
+}
+
 static CUresult grow(struct block_cache *cache, uint64_t bytes, CUdeviceptr *ptr)
 {
     uint64_t needed = policy_needed_bytes(bytes);
@@ -90,30 +112,27 @@ static CUresult grow(struct block_cache *cache, uint64_t bytes, CUdeviceptr *ptr
                          ? option_size_bytes(service_options.limit, cache->site->total_bytes, UINT64_MAX)
                          : UINT64_MAX;
     pthread_mutex_lock(&wholes_lock);
-    uint64_t room = excess(limit, cache->mapped_bytes);
+    uint64_t room = excess(limit, cache->mapped_bytes + cache->asked_bytes);
     uint64_t size = policy_new_bytes(cache, bytes) <= room ? policy_new_bytes(cache, bytes) : needed;
     uint64_t keep_bytes = excess(policy_mapped_bytes(cache, bytes), size);
     bool has_surplus = cache->idle_bytes && cache->mapped_bytes > keep_bytes;
+    cache->asked_bytes += size <= room ? size : 0;
     pthread_mutex_unlock(&wholes_lock);
-    struct whole *whole = size <= room ? host_alloc(sizeof *whole) : NULL;
-    if (!whole)
+    if (size > room)
         return CUDA_ERROR_OUT_OF_MEMORY;
     if (has_surplus)
         make_room(cache, keep_bytes);
 
-    CUresult result = driver_alloc(cache->kind, ptr, size);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && size > needed)
-        result = driver_alloc(cache->kind, ptr, size = needed);
-    if (result) {
-        host_free(whole, sizeof *whole);
-        return result;
-    }
-    whole->cache = cache;
-    whole->by_address.block = (struct block){.address = *ptr, .bytes = size};
+    struct whole *whole = NULL;
+    CUresult result = new_whole(cache, size, needed, &whole);
     pthread_mutex_lock(&wholes_lock);
-    whole_add(whole, bytes);
+    cache->asked_bytes -= size;
+    if (whole) {
+        whole_add(whole, bytes);
+        *ptr = whole_address(whole);
+    }
     pthread_mutex_unlock(&wholes_lock);
-    return CUDA_SUCCESS;
+    return result;
 }
 
 CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, CUdeviceptr *ptr)

@@ -20,6 +20,7 @@ struct block_cache {
     uint64_t needed_bytes;
     uint64_t idle_bytes;
     uint64_t mapped_bytes;
+    uint64_t asked_bytes; /* of the driver, by calls in progress; they count against the limit */
     uint64_t peak_live_bytes;
     uint64_t peak_needed_bytes;
 };

@@ -221,6 +221,48 @@ SIM_PRELOADED(a_limit_refuses_only_what_does_not_fit)
     CHECK_RESULT(driver.cuMemAlloc(&refused, 100 * MIB), CUDA_ERROR_OUT_OF_MEMORY);
 }
 
+static atomic_bool driver_is_stalled;
+static atomic_int granted;
+
+/* The simulator runs a host function under its lock, so every allocation queues behind this one. */
+static void stall_driver(void *unused)
+{
+    (void)unused;
+    atomic_store(&driver_is_stalled, true);
+    test_sleep_ms(200);
+}
+
+static void stall_or_allocate(int index, void *stream)
+{
+    CUdeviceptr block = 0;
+    if (index == 0) {
+        CHECK_CUDA(driver.cuStreamSynchronize(stream));
+        return;
+    }
+    while (!atomic_load(&driver_is_stalled))
+        test_sleep_ms(1);
+    granted += driver.cuMemAlloc(&block, 600 * MIB) == CUDA_SUCCESS;
+}
+
+SIM_PRELOADED(threads_that_allocate_at_once_stay_within_the_limit)
+{
+    start("limit=1GiB");
+    device_alloc(MIB);
+    CUstream stream = test_stream();
+    CHECK_CUDA(more.launch_host_function(stream, stall_driver, NULL));
+    test_on_threads(4, stall_or_allocate, stream);
+    CHECK_EQ(granted, 1);
+}
+
+SIM_PRELOADED(an_allocation_that_the_driver_fails_uses_none_of_the_limit)
+{
+    CUdeviceptr block = 0;
+    start("limit=1GiB");
+    forebay_sim_fail("cuMemAlloc", 1, CUDA_ERROR_UNKNOWN, FOREBAY_SIM_ONCE);
+    CHECK_RESULT(driver.cuMemAlloc(&block, GIB), CUDA_ERROR_UNKNOWN);
+    device_alloc(GIB);
+}
+
 /* Random row counts, then ones that only rise, at two scales. */
 TEST_EACH(sizes_that_never_repeat_are_reused_within_twice_the_peak, TEST_BARE | TEST_SIM_ONLY, 4)
 {

@@ -39,6 +39,7 @@ CUcontext start(const char *options)
     find(&more.alloc_pitch, "cuMemAllocPitch", 3020, 0);
     find(&more.alloc_host, "cuMemAllocHost", 3020, 0);
     find(&more.pointer_get, "cuPointerGetAttribute", 4000, 0);
+    find(&more.launch_host_function, "cuLaunchHostFunc", 10000, 0);
     find(&more.begin_capture_ptds, "cuStreamBeginCapture", 10010, per_thread);
     find(&more.end_capture_ptds, "cuStreamEndCapture", 10000, per_thread);
     find(&more.reset_as_runtime, "cuDevicePrimaryCtxReset", 7000, 0);

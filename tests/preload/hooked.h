@@ -23,6 +23,7 @@ extern struct more_calls {
     PFN_cuMemAllocPitch_v3020 alloc_pitch;
     PFN_cuMemAllocHost_v3020 alloc_host;
     PFN_cuPointerGetAttribute_v4000 pointer_get;
+    PFN_cuLaunchHostFunc_v10000 launch_host_function;
     PFN_cuStreamBeginCapture_v10010 begin_capture_ptds;
     PFN_cuStreamEndCapture_v10000 end_capture_ptds;
     PFN_cuDevicePrimaryCtxReset_v11000 reset_as_runtime, release_as_runtime;
