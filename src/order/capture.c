@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/host.h"
+#include "base/process.h"
 
 struct witness {
     struct witness *next;
@@ -131,8 +132,11 @@ void wide_fence_end(void)
     pthread_mutex_unlock(&captures);
 }
 
+/* A forked child makes no fence, and may have inherited the lock held. */
 void forebay_wide_fences_hold(void)
 {
+    if (process_is_forked())
+        return;
     pthread_mutex_lock(&captures);
     holds++;
     pthread_mutex_unlock(&captures);
@@ -140,6 +144,8 @@ void forebay_wide_fences_hold(void)
 
 void forebay_wide_fences_release(void)
 {
+    if (process_is_forked())
+        return;
     pthread_mutex_lock(&captures);
     holds -= holds > 0;
     pthread_mutex_unlock(&captures);

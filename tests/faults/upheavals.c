@@ -1,5 +1,6 @@
 /* What may happen to the process round a live pool: a reset, a fork, dlclose, a rival for the memory. */
 #include "base/host.h"
+#include "order/capture.h"
 #include "rig.h"
 
 #include <dlfcn.h>
@@ -150,6 +151,24 @@ TEST(a_forked_child_is_refused_and_the_parent_goes_on)
     forks_done = false;
     test_on_threads(3, fork_or_churn, pool);
     pool_end(pool);
+}
+
+SIM_TEST(a_child_forked_during_a_wide_fence_can_hold_wide_fences)
+{
+    struct context context;
+    int status = 0;
+    CHECK_OK(context_current(&context));
+    CHECK(wide_fence_begin(&context, WIDE_CONTEXT));
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(5);
+        forebay_wide_fences_hold();
+        forebay_wide_fences_release();
+        _exit(EXIT_SUCCESS);
+    }
+    wide_fence_end();
+    CHECK_EQ(waitpid(child, &status, 0), child);
+    CHECK_EQ(status, 0);
 }
 
 static void *library;
