@@ -5,7 +5,6 @@
 #include "trace/file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <getopt.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -102,12 +101,9 @@ static int prepare_trace(struct options *options, const char *path)
     if (snprintf(whole, sizeof whole, "%s%s%s", folder, *folder ? "/" : "", path) >= (int)sizeof whole)
         return usage_error("run", "the name of the trace file is too long");
     memcpy(options->trace, whole, sizeof whole);
-    if (!strstr(whole, "%p") && !getenv(TRACE_KEEP_VARIABLE)) {
-        int file = open(whole, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK, 0666);
-        if (file < 0)
-            return run_failure("cannot write the trace file %s", whole);
-        close(file);
-    }
+    errno = strstr(whole, "%p") || getenv(TRACE_KEEP_VARIABLE) ? 0 : trace_file_clear(whole);
+    if (errno)
+        return run_failure("cannot write the trace file %s", whole);
     return setenv(TRACE_KEEP_VARIABLE, "1", 1) == 0 ? 0 : run_failure("cannot set " TRACE_KEEP_VARIABLE);
 }
 

@@ -71,6 +71,19 @@ forebay_status trace_file_open(struct trace_file *file, const char *path)
     return fail(FOREBAY_E_IO, "cannot open the trace file %s: %s", file->path, strerror(error));
 }
 
+int trace_file_clear(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
+        return 0; /* its reader would take our close for the end */
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+        return errno;
+    int error = claim(descriptor, false);
+    close(descriptor);
+    return error == EWOULDBLOCK ? 0 : error;
+}
+
 bool trace_file_is(const struct trace_file *file, const char *path)
 {
     struct stat own;

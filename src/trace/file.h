@@ -20,6 +20,8 @@ struct trace_file {
 /* Opens path, with the process id in place of "%p", and empties it. If another process is tracing to it,
  * log.csv becomes log.PID.csv. The file stays this process's until the descriptor is closed. */
 forebay_status trace_file_open(struct trace_file *file, const char *path);
+/* For a launcher: makes or empties the file, unless a running process has it. Returns 0, or an errno. */
+int trace_file_clear(const char *path);
 /* Whether path leads to this file, by either of those names. */
 bool trace_file_is(const struct trace_file *file, const char *path);
 /* Appends whole rows. Returns 0, or an errno with the file cut back to the end of a row. */

@@ -3,6 +3,7 @@
 Usage: test_run.py BUILD_FOLDER
 """
 
+import fcntl
 import os
 import re
 import shutil
@@ -186,6 +187,26 @@ class Launcher(Case):
                 actions = [row.split(",")[2] for row in trace.read_text().splitlines()]
                 self.assertEqual(sorted(actions), ["Action"] + 20 * ["allocate"] + 20 * ["free"])
             second.unlink()
+
+    def test_the_trace_of_a_running_process_is_left_alone(self):
+        trace = self.folder / "job.csv"
+        trace.write_text("rows so far\n")
+        with trace.open() as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            self.check(run("--trace", trace, *CLIENT), SUM)
+        self.assertEqual(trace.read_text(), "rows so far\n")
+        (own,) = self.folder.glob("job.*.csv")
+        self.assertEqual(own.read_text().count(",allocate,"), 20)
+
+    def test_a_trace_can_go_to_a_named_pipe(self):
+        pipe = self.folder / "pipe"
+        os.mkfifo(pipe)
+        with subprocess.Popen(["cat", pipe], stdout=subprocess.PIPE, text=True) as reader:
+            result = run("--trace", pipe, "sh", "-c", 'sleep 0.2; timeout 10 "$@"', "sh", *CLIENT)
+            if result.returncode:
+                reader.kill()
+            self.check(result, SUM)
+            self.assertEqual(reader.stdout.read().count(",allocate,"), 20)
 
 
 if __name__ == "__main__":
