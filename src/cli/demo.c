@@ -14,7 +14,6 @@
 #define GPU_BUFFERS 40000
 #define SIM_BUFFERS 4000 /* its kernels run on the host */
 #define MOST_BUFFERS UINT32_MAX
-#define GO_ON (-1)
 
 static const char usage[] =
     "Usage: forebay demo [--threads N] [--buffers N] [--options OPTIONS] [--sim]\n\n"
@@ -59,7 +58,7 @@ static int read_request(int argc, char **argv, struct request *request)
             status = read_flag_count("--buffers", 1, MOST_BUFFERS, &request->buffers);
             break;
         case 'o':
-            request->options = optarg;
+            status = take_options_flag("demo", optarg, &request->options);
             break;
         case 's':
             request->simulate = true;

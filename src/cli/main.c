@@ -35,6 +35,22 @@ int usage_error(const char *command, const char *format, ...)
     return EXIT_USAGE;
 }
 
+int take_options_flag(const char *command, const char *value, const char **options)
+{
+    if (*options)
+        return usage_error(command, "give --options once, with commas between the options");
+    *options = value;
+    return GO_ON;
+}
+
+int take_log_name(const char *command, const char *value, const char **path)
+{
+    if (*path)
+        return usage_error(command, "it reads one file, and '%s' is a second", value);
+    *path = value;
+    return GO_ON;
+}
+
 forebay_status load_gpu_or_sim(bool simulate)
 {
     if (!simulate) {

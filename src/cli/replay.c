@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define GO_ON (-1)
 #define MOST_RUNS 100000
 #define LIMIT_STEP_BYTES (2 * MIB) /* the smallest page */
 
@@ -48,18 +47,15 @@ static int read_request(int argc, char **argv, struct request *request)
         {"sim", no_argument, NULL, 's'},           {"json", no_argument, NULL, 'j'},
         {"find-limit", no_argument, NULL, 'f'},    {"retry-failures", no_argument, NULL, 'r'},
         {"help", no_argument, NULL, 'h'},          {0}};
-    for (;;) {
+    int status = GO_ON;
+    while (status == GO_ON) {
         const char *word = argv[optind];
         switch (getopt_long(argc, argv, "-:h", flags, NULL)) {
         case 1:
-            if (request->path)
-                return usage_error("replay", "it plays one file, and '%s' is a second", optarg);
-            request->path = optarg;
+            status = take_log_name("replay", optarg, &request->path);
             break;
         case 'o':
-            if (request->options)
-                return usage_error("replay", "give --options once, with commas between the options");
-            request->options = optarg;
+            status = take_options_flag("replay", optarg, &request->options);
             break;
         case 'n':
             if (read_count(slice_of(optarg), MOST_RUNS, &request->play.runs) || !request->play.runs)
@@ -84,15 +80,14 @@ static int read_request(int argc, char **argv, struct request *request)
         case ':':
             return usage_error("replay", "%s needs a value", word);
         case -1:
-            if (!request->path && optind < argc)
-                request->path = argv[optind++];
-            if (optind < argc)
-                return usage_error("replay", "it plays one file, and '%s' is a second", argv[optind]);
-            return request->path ? GO_ON : usage_error("replay", "name the log to play");
+            while (status == GO_ON && optind < argc) /* what follows -- */
+                status = take_log_name("replay", argv[optind++], &request->path);
+            return request->path ? status : usage_error("replay", "name the log to play");
         default:
             return usage_error("replay", "unknown flag '%s'", word);
         }
     }
+    return status;
 }
 
 /* ---- Playing ---- */

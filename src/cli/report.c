@@ -11,7 +11,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define GO_ON (-1)
 #define SIM_LEAST_MIB (80 * KIB)
 #define SIM_MOST_MIB (1024 * KIB)
 
@@ -41,21 +40,18 @@ static int read_request(int argc, char **argv, struct request *request)
                                           {"sim", no_argument, NULL, 's'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
-    for (;;) {
+    int status = GO_ON;
+    while (status == GO_ON) {
         const char *word = argv[optind];
         switch (getopt_long(argc, argv, "-:ho:", flags, NULL)) {
         case 1:
-            if (request->path)
-                return usage_error("report", "it reads one file, and '%s' is a second", optarg);
-            request->path = optarg;
+            status = take_log_name("report", optarg, &request->path);
             break;
         case 'o':
             request->output = optarg;
             break;
         case 'p':
-            if (request->options)
-                return usage_error("report", "give --options once, with commas between the options");
-            request->options = optarg;
+            status = take_options_flag("report", optarg, &request->options);
             break;
         case 's': /* replay's flag; a report always simulates */
             break;
@@ -65,15 +61,14 @@ static int read_request(int argc, char **argv, struct request *request)
         case ':':
             return usage_error("report", "%s needs a value", word);
         case -1:
-            if (!request->path && optind < argc)
-                request->path = argv[optind++];
-            if (optind < argc)
-                return usage_error("report", "it reads one file, and '%s' is a second", argv[optind]);
-            return request->path ? GO_ON : usage_error("report", "name the log to read");
+            while (status == GO_ON && optind < argc) /* what follows -- */
+                status = take_log_name("report", argv[optind++], &request->path);
+            return request->path ? status : usage_error("report", "name the log to read");
         default:
             return usage_error("report", "unknown flag '%s'", word);
         }
     }
+    return status;
 }
 
 /* ---- The data. Every member ends with a comma, and every object with a member that has none ---- */

@@ -21,6 +21,10 @@ usage_errors_exit_with_2() {
     says "unknown flag '--fast'"
     expect 2 "$forebay" demo --options limit=1,5G
     says "decimal point"
+    for command in demo "replay log.csv" "report log.csv"; do
+        expect 2 "$forebay" $command --options limit=1G --options debug=on
+        says "give --options once"
+    done
     expect 2 "$forebay" doctor now
     expect 2 "$forebay" options limt=1G
     says "did you mean 'limit'?"
