@@ -160,23 +160,45 @@ static size_t list_blocks(const struct lane *lane, forebay_block_info *infos)
     return count;
 }
 
+/* The live blocks of one lane. */
+struct snapshot {
+    struct snapshot *next;
+    size_t bytes; /* of this record */
+    size_t count;
+    forebay_block_info blocks[];
+};
+
+static bool add_snapshot(struct lane *lane, struct snapshot **snapshots)
+{
+    lock_take(&lane->lock);
+    size_t bytes = sizeof(struct snapshot) + lane_live_blocks(lane) * sizeof(forebay_block_info);
+    struct snapshot *snapshot = host_alloc(bytes);
+    if (snapshot) {
+        snapshot->next = *snapshots;
+        snapshot->bytes = bytes;
+        snapshot->count = list_blocks(lane, snapshot->blocks);
+        *snapshots = snapshot;
+    }
+    lock_release(&lane->lock);
+    return snapshot != NULL;
+}
+
+/* Every lane is read before the first visit, since freeing a destroyed pool's last block ends the pool. */
 forebay_status forebay_pool_blocks(forebay_pool *pool, void (*visit)(const forebay_block_info *, void *),
                                    void *user)
 {
+    struct snapshot *snapshots = NULL;
     forebay_status status = check_walk(pool, visit != NULL);
     if (status || !visit)
         return status;
-    EACH_LANE (lane, pool) {
-        lock_take(&lane->lock);
-        size_t list_bytes = lane_live_blocks(lane) * sizeof(forebay_block_info);
-        forebay_block_info *infos = list_bytes ? host_alloc(list_bytes) : NULL;
-        size_t count = infos ? list_blocks(lane, infos) : 0;
-        lock_release(&lane->lock);
-        if (list_bytes && !infos)
-            return fail_host_memory();
-        for (size_t i = 0; i < count; i++)
-            visit(&infos[i], user);
-        host_free(infos, list_bytes);
+    EACH_LANE (lane, pool)
+        if (!status && !add_snapshot(lane, &snapshots))
+            status = fail_host_memory();
+    for (struct snapshot *snapshot = snapshots, *next; snapshot; snapshot = next) {
+        next = snapshot->next;
+        for (size_t i = 0; i < snapshot->count && !status; i++)
+            visit(&snapshot->blocks[i], user);
+        host_free(snapshot, snapshot->bytes);
     }
-    return FOREBAY_OK;
+    return status;
 }

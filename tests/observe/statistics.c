@@ -1,6 +1,7 @@
 /* The calls that look inside a pool. tests/pool/counters.c has the counters of the slow paths. */
 #include "observing.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -191,6 +192,18 @@ TEST_EACH(the_live_blocks_are_listed_and_the_visitor_may_free_them, TEST_SIM_ONL
     CHECK_OK(forebay_pool_blocks(leaks.pool, free_leak, &leaks));
     CHECK_EQ(leaks.seen, 2);
     CHECK_OK(forebay_pool_destroy(leaks.pool));
+}
+
+SIM_TEST(the_visitor_may_free_the_last_blocks_of_a_destroyed_pool)
+{
+    struct leaks leaks = {.pool = new_pool(NULL)};
+    leaks.own = take(leaks.pool, 1001, PER_THREAD);
+    leaks.named = take(leaks.pool, 5 * MIB + 1, test_stream());
+    CHECK_OK(forebay_pool_destroy(leaks.pool));
+    mallopt(M_PERTURB, 0xa5); /* so that a later look at the pool faults */
+    CHECK_OK(forebay_pool_blocks(leaks.pool, free_leak, &leaks));
+    CHECK_EQ(leaks.seen, 2);
+    CHECK_EQ(forebay_sim_read(FOREBAY_SIM_RESERVED_BYTES), 0);
 }
 
 static size_t count_of(const char *text, const char *part)
