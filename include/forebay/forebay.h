@@ -1,8 +1,9 @@
 /* forebay: a CUDA memory pool that understands per-thread default streams (PTDS).
  *
- * Any thread may make any call. A call that fails returns a status, leaves its cause in
- * forebay_last_error() and changes nothing. No call waits on the host for the GPU unless its comment
- * says so. This header needs no CUDA header. */
+ * Any thread may make any call, but not from a signal handler or a CUDA callback. A call that fails returns
+ * a status, leaves its cause in forebay_last_error() and changes nothing. No call waits on the host for the
+ * GPU unless its comment says so, or it needs the pool's lock while such a call has it. This header needs no
+ * CUDA header. */
 #ifndef FOREBAY_FOREBAY_H
 #define FOREBAY_FOREBAY_H
 
@@ -39,7 +40,7 @@ typedef enum forebay_status {
     FOREBAY_E_IO = 14              /* the trace file cannot be opened */
 } forebay_status;
 
-/* This thread's last failure, in words. Valid until its next failing call. */
+/* This thread's last failure, in words. A later call may replace it, even one that succeeds. */
 FOREBAY_API const char *forebay_last_error(void);
 /* The CUresult behind this thread's last failure, or 0. */
 FOREBAY_API int forebay_last_cuda_error(void);
@@ -73,11 +74,13 @@ FOREBAY_API forebay_status forebay_pool_create(const char *options, forebay_pool
 
 /* Ends allocation. Live blocks stay valid and may still be freed; the memory goes with the last of them.
  * The call that releases it (this one or that free) acts as forebay_pool_trim does, so it may wait for
- * the GPU. NULL is a no-op. A default pool cannot be destroyed. */
+ * the GPU. The handle goes then too: a call beside this one or after it needs a block that stays live
+ * meanwhile. NULL is a no-op. A default pool cannot be destroyed. */
 FOREBAY_API forebay_status forebay_pool_destroy(forebay_pool *pool);
 
 /* The shared pool of a device's primary context, or with FOREBAY_CURRENT_DEVICE of the current context.
- * It is made on first use from FOREBAY_CONF, and made anew after a device reset. */
+ * It is made on first use from FOREBAY_CONF, whose device and context it ignores, and made anew after a
+ * device reset. */
 FOREBAY_API forebay_status forebay_default_pool(int device, forebay_pool **pool);
 
 /* Gives free memory back to the driver until at most keep_bytes are mapped, or nothing free is left.
@@ -95,8 +98,9 @@ FOREBAY_API forebay_status forebay_pool_set_access(forebay_pool *pool, int devic
 
 /* Gives a 256-byte aligned block that is safe for work queued on stream from now on. Zero bytes gives
  * NULL. On a capturing stream the block stays with the graph for as long as the graph can run.
- * It waits on the host only as a last resort before a refusal: on a capturing stream, and where a
- * backing without movable pages must release a chunk. A pinned pool allocates as forebay_alloc_ready. */
+ * It waits on the host only under debug=on, when a backing without movable pages releases a chunk, and on a
+ * capturing stream in place of a refusal. It allocates as forebay_alloc_ready does from a pinned pool, and on
+ * a default stream while another context is current. */
 FOREBAY_API forebay_status forebay_alloc(forebay_pool *pool, size_t bytes, forebay_stream stream, void **ptr);
 
 /* The same, at a power-of-two alignment of at most 2 MiB. */
@@ -104,7 +108,8 @@ FOREBAY_API forebay_status forebay_alloc_aligned(forebay_pool *pool, size_t byte
                                                  forebay_stream stream, void **ptr);
 
 /* Gives a block that the host and every stream may use at once. Alignment 0 means 256. Past the headroom
- * it waits on the host for freed memory rather than grow. The block's origin is FOREBAY_STREAM_ALL. */
+ * it waits on the host for freed memory rather than grow. The block's origin is FOREBAY_STREAM_ALL, so under
+ * fence=never its free must name a stream. */
 FOREBAY_API forebay_status forebay_alloc_ready(forebay_pool *pool, size_t bytes, size_t alignment,
                                                void **ptr);
 
@@ -137,7 +142,7 @@ FOREBAY_API void forebay_wide_fences_release(void);
 typedef enum forebay_oom_answer { FOREBAY_OOM_FAIL = 0, FOREBAY_OOM_RETRY = 1 } forebay_oom_answer;
 
 /* Called in place of a refusal, with attempt counting from 1, with no lock held, on any number of threads
- * at once. It may free and allocate; a refusal inside it does not call it again. */
+ * at once. It may free and allocate; a refusal inside it does not call it again. It must not throw. */
 typedef forebay_oom_answer (*forebay_oom_handler)(forebay_pool *pool, size_t bytes, unsigned attempt,
                                                   void *user);
 
@@ -177,7 +182,7 @@ typedef struct forebay_stats {
     uint64_t per_thread_calls;
     uint64_t explicit_calls;
     uint64_t capture_calls;
-    uint64_t streamless_calls; /* ready-now allocs, and frees on FOREBAY_STREAM_ORIGIN or _ALL */
+    uint64_t streamless_calls; /* ready-now allocs, and frees that had no stream to go on */
     uint64_t foreign_frees;    /* frees on a stream other than the one that allocated */
     uint64_t misses;           /* allocs that their lane could not serve alone */
     uint64_t records;          /* events recorded */
@@ -188,13 +193,14 @@ typedef struct forebay_stats {
     uint64_t context_fences;
 } forebay_stats;
 
-/* Cheap counters: one visit to each lane, and no driver call. */
+/* Cheap counters: it visits the lanes under the pool's lock, and makes no driver call. */
 FOREBAY_API forebay_status forebay_pool_stats(forebay_pool *pool, forebay_stats *stats);
 
 /* Starts the pool's and the lanes' peaks again from their present values. */
 FOREBAY_API forebay_status forebay_pool_reset_peaks(forebay_pool *pool);
 
-/* The largest block that would fit now, once free memory has been reclaimed. Walks all free ranges. */
+/* The largest block that would fit now, once free memory has been reclaimed. It takes that memory from every
+ * lane, which slows their next allocs, and walks all free ranges. */
 FOREBAY_API forebay_status forebay_pool_largest_fit(forebay_pool *pool, size_t *bytes);
 
 typedef enum forebay_lane_kind {
@@ -279,7 +285,7 @@ FOREBAY_API forebay_status forebay_fence_query(forebay_fence *fence, int *done);
 FOREBAY_API forebay_status forebay_fence_synchronize(forebay_fence *fence);
 /* The fence's event, which stays the fence's own. */
 FOREBAY_API forebay_event forebay_fence_event(const forebay_fence *fence);
-/* Waits that were queued on the fence still hold. NULL is a no-op. */
+/* After every other call on the fence has returned. Waits that were queued still hold. NULL is a no-op. */
 FOREBAY_API forebay_status forebay_fence_destroy(forebay_fence *fence);
 
 /* ---- Cached streams and events ---- */

@@ -188,7 +188,7 @@ class Buffer:
         return out
 
     def copy_from(self, source: Buffer, offset: SupportsIndex = 0) -> None:
-        """Queues a copy of all of a buffer of any pool, behind that one's work. It may be freed at once."""
+        """Queues a copy of a whole buffer of this device, behind that one's work. It may be freed at once."""
         if not isinstance(source, Buffer):
             raise TypeError(f"copy_from takes a Buffer, not {type(source).__name__}; see copy_from_host")
         address, stream = self._address_of(offset, source.nbytes), self._own_stream()

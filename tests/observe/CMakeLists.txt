@@ -1,7 +1,6 @@
 forebay_test(observe SOURCES statistics.c debug.c GPU)
 
 if(NOT EXISTS ${FOREBAY_CUDA_INCLUDE}/nvtx3/nvToolsExtMem.h)
-    message(STATUS "Annotations for compute-sanitizer are left out: there is no nvtx3/nvToolsExtMem.h")
     return()
 endif()
 
