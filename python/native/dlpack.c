@@ -1,6 +1,5 @@
 /* DLPack capsules for a run of bytes. They are in C because a deleter may run on any thread, while an
- * exception is in flight, or after the interpreter has gone, and a ctypes callback survives only the first.
- */
+ * exception is in flight, or after the interpreter has gone, and ctypes survives only the first. */
 #include "stable_abi.h"
 
 #include <forebay/forebay.h>

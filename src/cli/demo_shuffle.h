@@ -1,5 +1,4 @@
-/* The demo's workload: map threads fill buffers and hand them to reduce threads, which check and free them.
- */
+/* The demo's workload: map threads fill buffers, and reduce threads check and free them. */
 #ifndef FOREBAY_CLI_DEMO_SHUFFLE_H
 #define FOREBAY_CLI_DEMO_SHUFFLE_H
 

@@ -49,12 +49,12 @@ forebay_status forebay_ipc_export(forebay_pool *pool, const void *ptr, forebay_i
     forebay_status status = driver_load();
     if (status)
         return status;
-    if (pool_backing(pool) != FOREBAY_BACKING_PLAIN)
+    if (pool->backing.kind != FOREBAY_BACKING_PLAIN)
         return fail(FOREBAY_E_UNSUPPORTED,
                     "legacy IPC can share only cuMemAlloc memory; make the pool with backing=plain");
     status = forebay_block_find(pool, ptr, &start, &bytes);
     if (!status)
-        status = context_enter(pool_context(pool), &visit);
+        status = context_enter(&pool->context, &visit);
     if (status)
         return status;
     status = export_chunk(ptr, excess((uintptr_t)start + bytes, (uintptr_t)ptr), handle);

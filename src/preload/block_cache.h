@@ -31,9 +31,8 @@ void block_cache_close(struct block_cache *cache);
 /* In the cache's context. Out of memory means that a trim may help. */
 CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, CUdeviceptr *ptr);
 
-/* Both return false, having done nothing, unless ptr is the start of a block, live or not.
- * The first waits as the driver's free does, and keeps the block. The second lets the driver's call free it.
- */
+/* Both return false, having done nothing, unless ptr is the start of a block, live or not. The first waits
+ * as the driver's free does, and keeps the block. The second lets the driver's call free it. */
 bool block_cache_free(enum call_kind kind, CUdeviceptr ptr, CUresult *result);
 bool block_cache_hand_over(CUdeviceptr ptr, CUresult (*call)(CUdeviceptr, CUstream), CUstream stream,
                            CUresult *result);
@@ -46,8 +45,7 @@ enum block_found block_cache_find(CUdeviceptr ptr, CUdeviceptr *start, size_t *b
 void block_cache_never_reuse(CUdeviceptr ptr);
 
 uint64_t block_cache_idle_bytes(CUdevice device);
-/* Gives every cache's idle blocks to the driver, which waits for the device. Returns whether there were any.
- */
+/* Gives all idle blocks to the driver, which waits for the device. Returns whether there were any. */
 bool block_cache_release_all(void);
 
 #endif

@@ -1,6 +1,5 @@
 /* The forebay pools that stand in for the driver: in each site, one for each driver pool that the program
- * uses there, and one for cuMemAlloc under mode=fast. Allocating and freeing share nothing between threads.
- */
+ * uses there, and one for cuMemAlloc under mode=fast. Their allocs and frees add no shared lock. */
 #ifndef FOREBAY_PRELOAD_POOLS_H
 #define FOREBAY_PRELOAD_POOLS_H
 
@@ -12,7 +11,7 @@
 /* Below, a handle is a driver pool's, or else this. */
 #define FAST_POOL ((CUmemoryPool)NULL)
 
-/* A threshold of a program's own that is this large is cut down by one. */
+/* The program has set none. If it sets UINT64_MAX itself, that is kept as one less. */
 #define NO_THRESHOLD UINT64_MAX
 
 struct pool_wishes {

@@ -15,8 +15,8 @@ struct site {
     uint64_t cache_limit_bytes;
     atomic_bool closed;            /* the context has ended, or is about to */
     _Atomic uint64_t peer_devices; /* bit n: a context of device n has had access to its memory */
-    _Atomic(CUmemoryPool)
-        current_pool; /* its device's, or NULL to ask; changed under the lock of driver_pools.c */
+    /* Its device's, or NULL to ask. Changed under the lock of driver_pools.c. */
+    _Atomic(CUmemoryPool) current_pool;
     struct held_block *held_blocks; /* under the lock of peer_frees.c */
     struct block_cache device_cache;
     struct block_cache pinned_cache;

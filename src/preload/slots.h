@@ -62,16 +62,21 @@ static inline forebay_stats slot_stats(const struct slot *slot)
     return stats;
 }
 
-/* In peer_frees.c, for a reader of a FAST_POOL. The first waits for the peers and frees the blocks held for
- * them. It returns false while a capture forbids that, and the second then holds a block in place of its
- * free.
- */
+/* ---- peer_frees.c, for a reader of a FAST_POOL ---- */
+
+/* Waits for the peers, and frees the blocks held for them. Returns false while a capture forbids that. */
 bool peer_frees_wait(const struct slot *slot, CUresult *result);
+/* After such a false: holds the block, in place of its free. */
 CUresult peer_frees_hold(const struct slot *slot, void *block);
+/* Once the context has ended. */
 void peer_frees_forget(const struct slot *slot);
 
-/* In thresholds.c. */
+/* ---- thresholds.c ---- */
+
 void slot_set_threshold(struct slot *slot, uint64_t threshold_bytes);
+
+/* ---- pools.c ---- */
+
 /* Destroys each closed pool that has no live block. Not for a reader. */
 void slots_destroy_finished(void);
 

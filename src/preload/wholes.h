@@ -14,9 +14,9 @@
 
 enum whole_state {
     WHOLE_LIVE,
-    WHOLE_WAITING /* in its free */,
+    WHOLE_WAITING, /* in its free, for the device */
     WHOLE_IDLE,
-    WHOLE_GONE /* closed meanwhile */
+    WHOLE_GONE /* its cache closed while it was waiting */
 };
 
 /* One driver allocation. */

@@ -22,8 +22,8 @@ struct trace_writer {
     atomic_bool stopped;
     bool inherited; /* by a forked child, where its locks and its scribe mean nothing */
 
-    _Alignas(2 *
-             CACHE_LINE_BYTES) pthread_mutex_t lock; /* guards the next group; never held with a shard's */
+    /* Guards this group, and is never held with a shard's. */
+    _Alignas(2 * CACHE_LINE_BYTES) pthread_mutex_t lock;
     pthread_cond_t for_scribe;
     pthread_cond_t for_callers;
     char *sheets;        /* addresses for all, touched as they are needed */

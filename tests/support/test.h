@@ -125,8 +125,8 @@ void test_fill(CUstream stream, void *ptr, size_t bytes, uint32_t seed);
 /* Writes 5 ms late on a GPU. On the simulator all work is late, until the host asks after it. */
 void test_fill_late(CUstream stream, void *ptr, size_t bytes, uint32_t seed);
 void test_spin(CUstream stream, uint64_t spin_ns);
-/* Queues a check against the seed. Wrong words fail the case at its end, unless test_wrong_words took them.
- */
+/* Queues a check against the seed. Wrong words fail the case at its end, unless test_wrong_words
+ * took them. */
 void test_expect(CUstream stream, const void *ptr, size_t bytes, uint32_t seed);
 /* Synchronises the context, then takes the count of wrong words since it was last taken. */
 uint64_t test_wrong_words(void);
