@@ -7,6 +7,31 @@ enum { SKIP_WAIT = 1 };
 enum { SKIP_WAIT = 0 };
 #endif
 
+void event_stock_fill(struct event_stock *stock)
+{
+    unsigned count = 0;
+    while (count < COUNT_OF(stock->events) &&
+           driver.cuEventCreate(&stock->events[count], CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS)
+        count++;
+    atomic_store(&stock->left, count);
+}
+
+void event_stock_destroy(struct event_stock *stock)
+{
+    for (unsigned left = atomic_exchange(&stock->left, 0); left; left--)
+        driver.cuEventDestroy(stock->events[left - 1]);
+}
+
+static forebay_status get_event(struct event_stock *stock, CUevent *event)
+{
+    for (unsigned left = stock ? atomic_load(&stock->left) : 0; left;)
+        if (atomic_compare_exchange_weak(&stock->left, &left, left - 1)) {
+            *event = stock->events[left - 1];
+            return FOREBAY_OK;
+        }
+    return DRIVER(cuEventCreate, event, CU_EVENT_DISABLE_TIMING);
+}
+
 void clock_init(struct clock *clock)
 {
     atomic_init(&clock->next, 1);
@@ -47,7 +72,7 @@ static forebay_status record_in(struct clock *clock, struct clock_slot *slot, CU
 {
     if (!slot->event) {
         CUevent event;
-        forebay_status made = DRIVER(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+        forebay_status made = get_event(clock->stock, &event);
         if (made)
             return made;
         slot->event = event;

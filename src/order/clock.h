@@ -12,6 +12,17 @@
 
 enum { CLOCK_SLOTS = 6 };
 
+/* Events made beforehand, for the clocks that share the stock. Making an event waits for every blocking
+ * copy in progress on other threads, which can take milliseconds; recording one does not. */
+struct event_stock {
+    atomic_uint left;
+    CUevent events[16 * CLOCK_SLOTS];
+};
+
+/* Stops at the first failure, since a clock can make its own. */
+void event_stock_fill(struct event_stock *stock);
+void event_stock_destroy(struct event_stock *stock);
+
 /* done <= recorded < next, and none falls. next is raised before a record and recorded after it has
  * succeeded, so a stamp never names an event that is already in the stream, and nobody queries an event
  * that is not: the driver calls one that was never recorded complete.
@@ -31,6 +42,7 @@ struct clock {
         CUevent event;
     } slots[CLOCK_SLOTS];
     pthread_mutex_t recording;
+    struct event_stock *stock; /* or NULL; set before the clock is shared */
 };
 
 struct stamp {

@@ -46,7 +46,7 @@ void stamp_set_drop(struct stamp_set *set)
 
 static struct stamp *memo_entry(struct stamp_memo *memo, const struct clock *clock)
 {
-    return &memo->entries[((uintptr_t)clock * 0x9E3779B97F4A7C15U >> 40) % COUNT_OF(memo->entries)];
+    return &memo->entries[((uintptr_t)clock * GOLDEN_MULTIPLIER >> 40) % COUNT_OF(memo->entries)];
 }
 
 bool stamp_poll_once(struct stamp_memo *unfinished, struct stamp stamp)

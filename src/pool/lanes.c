@@ -79,6 +79,7 @@ static struct lane *take_spare(forebay_pool *pool)
     if (!lane)
         return NULL;
     clock_init(&lane->clock);
+    lane->clock.stock = &pool->events;
     heap_init(&lane->heap);
     lane->next = atomic_load(&pool->lanes);
     atomic_store(&pool->lanes, lane);

@@ -57,6 +57,7 @@ static forebay_status set_up(forebay_pool *pool, struct options *options)
                     size_text(initial_bytes).text, size_text(limit_bytes).text);
     apply_settings(pool, options);
     pool->sides_apart = !initial_bytes; /* memory that is mapped already must serve any size */
+    event_stock_fill(&pool->events);
     pool->ready = lanes_open(pool, &(struct lane_name){.kind = FOREBAY_LANE_READY}, &made);
     if (!pool->ready)
         return fail_host_memory();
@@ -124,6 +125,8 @@ void pool_unmake(forebay_pool *pool)
     pool_drop_memory(pool);
     observer_destroy(pool->observer);
     lanes_destroy(pool, !(pool_care(pool) & CARE_LOST));
+    if (!(pool_care(pool) & CARE_LOST))
+        event_stock_destroy(&pool->events);
     owners_clear(&pool->owners);
     pthread_mutex_destroy(&pool->table.lock);
     pthread_mutex_destroy(&pool->lock);

@@ -61,6 +61,7 @@ struct forebay_pool {
     OWN_LINE _Atomic uint64_t counts[POOL_COUNTS];
     _Atomic uint64_t granted_bytes; /* of the budget for unfenced bytes */
     _Atomic uint64_t calls_to_refusal;
+    struct event_stock events;
 
     OWN_LINE struct {
         pthread_mutex_t lock;
