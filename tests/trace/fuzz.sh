@@ -15,7 +15,7 @@ if [ -z "$clang" ] || ! compgen -G "$("$clang" -print-resource-dir)/lib/*/libcla
     exit 77
 fi
 
-sources=("$root"/src/base/{error,words}.c)
+sources=("$root"/src/base/{error,text,words}.c)
 seeds=("$here/seeds/$target")
 if [ "$target" = log ]; then
     sources+=("$root"/src/trace/{containers,lines,reader,steps,values}.c)
