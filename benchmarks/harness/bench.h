@@ -4,9 +4,9 @@
 #define FOREBAY_BENCHMARKS_BENCH_H
 
 #include "base/base.h"
+#include "base/monotonic.h"
 
 #include <forebay/forebay.h>
-#include <time.h>
 
 enum entrant_id {
     FOREBAY,
@@ -112,17 +112,5 @@ void plan_rows(const struct selection *selection);
 _Noreturn void bench_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Zeroed, aligned to a cache line, and never NULL. */
 void *bench_alloc(size_t count, size_t bytes);
-
-static inline uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
-}
-
-static inline double seconds_since(uint64_t start_ns)
-{
-    return (double)(now_ns() - start_ns) * 1e-9;
-}
 
 #endif

@@ -200,7 +200,7 @@ static bool start_workers(struct hardware *hardware)
 
 bool conduct(bool verbose)
 {
-    start_ns = now_ns();
+    start_ns = monotonic_ns();
     struct hardware hardware;
     if (!start_workers(&hardware)) {
         report_note("Nothing could run. Without a GPU, --sim runs forebay on the simulated driver.");

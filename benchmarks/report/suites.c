@@ -247,7 +247,7 @@ static double cache_miss_ns(void)
     for (size_t line = 0; line < LINES; line++) {
         next[line * WORDS_A_LINE] = (line * 1664525 + 1013904223) % LINES; /* one cycle through them all */
     }
-    uint64_t start_ns = now_ns();
+    uint64_t start_ns = monotonic_ns();
     for (size_t i = 0, line = 0; i < LOADS; i++) {
         line = next[line * WORDS_A_LINE];
     }
@@ -350,6 +350,11 @@ static void report_latency(enum suite_id suite)
             if (row->entrants & ENTRANT(id)) {
                 line_of_latency(row, id);
             }
+        }
+        const struct result *ours = last_result(row, FOREBAY);
+        if (ours) {
+            printf("\nBy its own counters, forebay mapped %.0f MiB for a peak of %.0f MiB live.\n",
+                   (double)ours->after.peak_mapped_bytes / MIB, (double)ours->after.peak_live_bytes / MIB);
         }
     }
 }

@@ -55,10 +55,10 @@ ALWAYS_INLINE uint64_t take(const struct member *self, uint32_t random_bits, enu
     uint32_t grades = (stage.row->largest_log2 - SMALLEST_LOG2) * GRADES;
     uint64_t slot = (uint64_t)(SMALLEST_LOG2 * GRADES + random_below(random_bits, grades)) << ADDRESS_BITS;
     uint64_t bytes = slot_bytes(slot);
-    uint64_t start_ns = watch == WATCH_CALL_TIMES ? now_ns() : 0;
+    uint64_t start_ns = watch == WATCH_CALL_TIMES ? monotonic_ns() : 0;
     uintptr_t address = (uintptr_t)stage.peer.alloc(bytes, self->stream);
     if (watch == WATCH_CALL_TIMES) {
-        histogram_add(&owns[self->index].allocs, now_ns() - start_ns);
+        histogram_add(&owns[self->index].allocs, monotonic_ns() - start_ns);
     }
     if (unlikely(!address)) {
         stage_refused(bytes);
@@ -77,10 +77,10 @@ ALWAYS_INLINE void give(const struct member *self, uint64_t slot, enum watch wat
     if (watch == WATCH_LIVE_BYTES) {
         live.bytes -= slot_bytes(slot);
     }
-    uint64_t start_ns = watch == WATCH_CALL_TIMES ? now_ns() : 0;
+    uint64_t start_ns = watch == WATCH_CALL_TIMES ? monotonic_ns() : 0;
     stage.peer.free(slot_pointer(slot), slot_bytes(slot), self->stream);
     if (watch == WATCH_CALL_TIMES) {
-        histogram_add(&owns[self->index].frees, now_ns() - start_ns);
+        histogram_add(&owns[self->index].frees, monotonic_ns() - start_ns);
     }
 }
 
@@ -193,7 +193,7 @@ static void start_counting(void)
 static void warm_up(void)
 {
     const struct row *row = stage.row;
-    uint64_t start_ns = now_ns();
+    uint64_t start_ns = monotonic_ns();
     uint64_t least_free_bytes = stage_free_bytes();
     double pairs = 0;
     double last_rate = 0;

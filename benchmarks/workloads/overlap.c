@@ -41,7 +41,7 @@ static void overlap_measure(unsigned repeat, struct result *result)
     must(kernels_spin(&stage.kernels, streams[0], 1));
     must(DRIVER(cuCtxSynchronize));
     stage_stats(&result->before);
-    uint64_t start_ns = now_ns();
+    uint64_t start_ns = monotonic_ns();
     for (int i = 0; i < ROUNDS * OVERLAP_STREAMS; i++) {
         CUstream stream = streams[i % OVERLAP_STREAMS];
         void *ptr = take(stream);

@@ -76,9 +76,9 @@ static void play_own_steps(const struct member *self)
 static void play_part(const struct member *self)
 {
     while (sem_wait(&batons[self->index]) == 0 && !stretch.over) {
-        uint64_t start_ns = now_ns();
+        uint64_t start_ns = monotonic_ns();
         play_own_steps(self);
-        stretch.busy_ns += now_ns() - start_ns;
+        stretch.busy_ns += monotonic_ns() - start_ns;
         if (!stretch.over) {
             sem_post(&batons[script->steps[position].thread]);
             continue;

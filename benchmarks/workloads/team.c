@@ -34,9 +34,9 @@ static void *thread_main(void *argument)
         while (arrived < thread_count) {
             sched_yield();
         }
-        self->start_ns = now_ns();
+        self->start_ns = monotonic_ns();
         current_job(&self->member);
-        self->end_ns = now_ns();
+        self->end_ns = monotonic_ns();
         if (++finished == thread_count) {
             sem_post(&all_finished);
         }
