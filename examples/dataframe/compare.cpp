@@ -17,7 +17,8 @@ namespace
 {
 
 constexpr std::size_t allocators = std::size(allocator_names);
-constexpr int timed_runs = 7;
+// Enough to tell medians apart that differ by a hundredth, where the time allowed lasts for them.
+constexpr int timed_runs = 31;
 // Threads meet differently in each run, so one lucky finish does not show that a limit is enough.
 constexpr int passes_needed = 3;
 constexpr std::size_t step_mib = 2;

@@ -33,7 +33,7 @@ constexpr const char *usage =
     "  --allocator  forebay (the default), pool or arena (RMM's), or async (cudaMallocAsync)\n"
     "  --limit-mib  device memory for the allocator; by default, enough not to spill\n"
     "  --compare    time every allocator, and find the least memory in which each finishes\n"
-    "  --seconds    when the comparison stops starting trials (default 50)\n"
+    "  --seconds    when the comparison stops starting trials (default 70)\n"
     "  --verbose    print each trial of the comparison\n";
 
 struct arguments {
@@ -141,7 +141,7 @@ int run_comparison(const arguments &given)
     std::vector<workload> workloads{prepare(given.size.value_or(read_shape("large")))};
     if (!given.size)
         workloads.push_back(prepare(read_shape("small")));
-    const patience allowed{std::chrono::seconds(given.seconds.value_or(50)), 3s, 20s};
+    const patience allowed{std::chrono::seconds(given.seconds.value_or(70)), 3s, 20s};
     const std::vector<comparison> results = compare(
         workloads, [&](const trial &request) { return run_on_gpu(workloads, request); }, allowed,
         given.verbose ? stdout : nullptr);

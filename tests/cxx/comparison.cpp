@@ -45,7 +45,7 @@ TEST_WITH(search_finds_each_allocators_need, TEST_BARE)
         for (std::size_t who = 0; who < std::size(needs_mib); who++) {
             check_found(result.of[who], needs_mib[who]);
             CHECK(result.of[who].faults.empty());
-            CHECK(result.of[who].roomy.size() == 7 && result.of[who].tight.size() == 7);
+            CHECK(result.of[who].roomy.size() == 31 && result.of[who].tight.size() == 31);
         }
         CHECK_GE(result.tight_mib, 2200);
     }
@@ -77,7 +77,7 @@ TEST_WITH(crash_hang_and_wrong_answer_are_results, TEST_BARE)
     for (std::size_t who = 1; who < std::size(faults); who++) {
         check_found(result.of[who], 100);
         CHECK_CONTAINS(result.of[who].faults.at(0).c_str(), faults[who]);
-        CHECK_EQ(result.of[who].tight.size(), 7);
+        CHECK_EQ(result.of[who].tight.size(), 31);
     }
 }
 
