@@ -149,6 +149,24 @@ BACKINGS_TEST(a_usual_call_makes_two_driver_calls_and_none_with_checks_off, TEST
     }
 }
 
+static void warm_own_lane(int index, void *pool)
+{
+    (void)index;
+    warm_lane(pool, PER_THREAD);
+}
+
+/* On a GPU that call waits for other threads' blocking copies. */
+SIM_TEST(the_first_sixteen_lanes_make_no_event)
+{
+    forebay_pool *pool = pool_new("");
+    forebay_sim_clear_calls();
+    test_on_threads(16, warm_own_lane, pool);
+    CHECK_GE(forebay_sim_calls("cuEventRecord"), 16);
+    CHECK_EQ(forebay_sim_calls("cuEventCreate"), 0);
+    pool_end(pool);
+    CHECK_EQ(forebay_sim_read(FOREBAY_SIM_LIVE_EVENTS), 0);
+}
+
 static void check_queueing_calls(CUstream stream, size_t slots, size_t most_bytes, uint64_t most_calls)
 {
     struct table table = {pool_new(""), stream, slots, most_bytes, .random = 1};
