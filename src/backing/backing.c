@@ -192,7 +192,7 @@ void backing_destroy(struct backing *backing, bool context_alive)
     host_free(backing->regions, backing->region_capacity * sizeof *backing->regions);
     backing->regions = NULL;
     backing->region_count = backing->region_capacity = 0;
-    backing->mapped_bytes = 0;
+    backing->mapped_bytes = backing->abandoned_places = 0;
 }
 
 /* Chunks follow the peer access between contexts, which is shared with the rest of the program. */

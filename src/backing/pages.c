@@ -6,6 +6,9 @@
 
 #define MEM_CREATE_USAGE_HW_DECOMPRESS 0x2 /* from CUDA 12.8 */
 
+/* In place of a page's handle: the address is still mapped, but is no block's. */
+#define ABANDONED UINT64_MAX
+
 /* Mapping costs the same for any page size, and a block wastes up to a page at each end. */
 static uint64_t default_page_bytes(uint64_t capacity_bytes)
 {
@@ -74,6 +77,32 @@ static CUmemAccessDesc access_of(int device, bool allowed)
                                               : CU_MEM_ACCESS_FLAGS_PROT_NONE};
 }
 
+void pages_abandon(struct backing *backing, uint64_t address, uint64_t bytes)
+{
+    CUmemGenericAllocationHandle *places = page_at(backing, address);
+    for (uint64_t i = 0; i < bytes / backing->page_bytes; i++)
+        places[i] = ABANDONED;
+    backing->abandoned_places += bytes / backing->page_bytes;
+}
+
+static forebay_status unmap_abandoned_in(struct backing *backing, uint64_t address, uint64_t bytes)
+{
+    const CUmemGenericAllocationHandle *places = page_at(backing, address);
+    forebay_status status = FOREBAY_OK;
+    for (uint64_t i = 0; i < bytes / backing->page_bytes && backing->abandoned_places && !status; i++)
+        if (places[i] == ABANDONED)
+            status = pages_unmap(backing, address + i * backing->page_bytes);
+    return status;
+}
+
+forebay_status pages_unmap_abandoned(struct backing *backing)
+{
+    forebay_status status = FOREBAY_OK;
+    for (size_t i = 0; i < backing->region_count && backing->abandoned_places && !status; i++)
+        status = unmap_abandoned_in(backing, backing->regions[i].address, backing->regions[i].bytes);
+    return status;
+}
+
 /* Maps pages[] from address on, for the pool's device and its peers. */
 static forebay_status map_run(const struct backing *backing, uint64_t address,
                               const CUmemGenericAllocationHandle *pages, uint64_t count)
@@ -104,15 +133,17 @@ forebay_status pages_map(struct backing *backing, uint64_t address, uint64_t *by
     CUmemGenericAllocationHandle *pages = page_at(backing, address);
     uint64_t count = *bytes / backing->page_bytes;
     uint64_t made = 0;
+    forebay_status status = unmap_abandoned_in(backing, address, *bytes);
     CUresult result = CUDA_SUCCESS;
-    while (made < count && result == CUDA_SUCCESS) {
+    while (!status && made < count && result == CUDA_SUCCESS) {
         CUmemGenericAllocationHandle page = 0;
         result = driver.cuMemCreate(&page, backing->page_bytes, &backing->properties, 0);
         if (result == CUDA_SUCCESS)
             pages[made++] = page;
     }
     bool full = result == CUDA_ERROR_OUT_OF_MEMORY;
-    forebay_status status = full ? FOREBAY_OK : driver_status(result, "cuMemCreate");
+    if (!status && !full)
+        status = driver_status(result, "cuMemCreate");
     if (!status && made)
         status = map_run(backing, address, pages, made);
     for (; status && made; made--) {
@@ -129,7 +160,9 @@ forebay_status pages_move(struct backing *backing, uint64_t from, uint64_t to, u
     CUmemGenericAllocationHandle *old_places = page_at(backing, from);
     CUmemGenericAllocationHandle *new_places = page_at(backing, to);
     uint64_t count = bytes / backing->page_bytes;
-    forebay_status status = map_run(backing, to, old_places, count);
+    forebay_status status = unmap_abandoned_in(backing, to, bytes);
+    if (!status)
+        status = map_run(backing, to, old_places, count);
     for (uint64_t i = 0; i < count && !status; i++) {
         new_places[i] = old_places[i];
         old_places[i] = 0;
@@ -141,13 +174,17 @@ forebay_status pages_unmap(struct backing *backing, uint64_t address)
 {
     CUmemGenericAllocationHandle *page = page_at(backing, address);
     forebay_status status = DRIVER(cuMemUnmap, address, backing->page_bytes);
-    if (status || !*page)
+    if (status)
         return status;
-    /* The address is gone whatever the release says, so all that can help is a second try. */
-    if (driver.cuMemRelease(*page) != CUDA_SUCCESS)
-        driver.cuMemRelease(*page);
+    if (*page == ABANDONED) {
+        backing->abandoned_places--;
+    } else {
+        /* The address is gone whatever the release says, so all that can help is a second try. */
+        if (driver.cuMemRelease(*page) != CUDA_SUCCESS)
+            driver.cuMemRelease(*page);
+        backing->mapped_bytes -= backing->page_bytes;
+    }
     *page = 0;
-    backing->mapped_bytes -= backing->page_bytes;
     return FOREBAY_OK;
 }
 
@@ -158,7 +195,7 @@ forebay_status pages_set_access(struct backing *backing, int device, bool allowe
     for (size_t i = 0; i < backing->region_count; i++) {
         const struct region *region = &backing->regions[i];
         for (uint64_t page = 0; page < region->bytes / backing->page_bytes && !status; page++)
-            if (region->pages[page])
+            if (region->pages[page] && region->pages[page] != ABANDONED)
                 status = DRIVER(cuMemSetAccess, region->address + page * backing->page_bytes,
                                 backing->page_bytes, &access, 1);
     }

@@ -29,7 +29,6 @@ forebay_status grow_region(forebay_pool *pool, uint64_t bytes, enum side side)
         return status;
     piece.region = piece.address;
     commons_add(&pool->commons, &piece);
-
     observe_region_added(pool->observer, piece.address, piece.bytes);
     note_growth(pool);
     return FOREBAY_OK;
@@ -86,14 +85,12 @@ forebay_status grow_initial(forebay_pool *pool, uint64_t bytes)
 
 static forebay_status release_chunk(forebay_pool *pool, const struct donor *chunk)
 {
-
     observe_region_removed(pool->observer, chunk->address, chunk->bytes);
     forebay_status status = backing_remove_region(&pool->backing, chunk->address);
     if (!status) {
         commons_remove(&pool->commons, chunk->address, chunk->bytes);
         return FOREBAY_OK;
     }
-
     observe_region_added(pool->observer, chunk->address, chunk->bytes);
     return status;
 }
@@ -128,6 +125,8 @@ forebay_status shrink_to(forebay_pool *pool, uint64_t keep_bytes)
     forebay_status status = donors_find(pool, &(struct reach){.sides = BOTH_SIDES}, NULL, &idle)
                                 ? FOREBAY_OK
                                 : fail_host_memory();
+    if (!status && idle.count)
+        status = pages_unmap_abandoned(backing);
     for (size_t i = 0; i < idle.count && !status && backing->mapped_bytes > keep_bytes; i++) {
         if (backing_has_pages(backing)) {
             status = release_pages(pool, &idle.runs[i], keep_bytes);

@@ -151,32 +151,22 @@ static bool has_passed(const struct stamp_set *stamps, struct stamp_memo *unfini
     return true;
 }
 
-static void unmap_vacated(forebay_pool *pool, struct vacated *old)
-{
-    const struct region *region = backing_region(&pool->backing, old->address);
-    struct piece clear = {.address = old->address,
-                          .region = region->address,
-                          .side = (enum side)region->side,
-                          .unmapped = true};
-    while (clear.bytes < old->bytes && !pages_unmap(&pool->backing, clear.address + clear.bytes))
-        clear.bytes += pool->backing.page_bytes;
-    if (clear.bytes)
-        commons_add(&pool->commons, &clear);
-    old->address += clear.bytes;
-    old->bytes -= clear.bytes;
-}
-
 void clear_vacated(forebay_pool *pool, struct stamp_memo *unfinished)
 {
     for (struct vacated **link = &pool->vacated; *link;) {
         struct vacated *old = *link;
-        if (has_passed(old->stamps, unfinished) && commons_reserve(&pool->commons))
-            unmap_vacated(pool, old);
-        if (old->bytes) {
+        if (!has_passed(old->stamps, unfinished) || !commons_reserve(&pool->commons)) {
             link = &old->next;
-        } else {
-            *link = old->next;
-            forget(old);
+            continue;
         }
+        const struct region *region = backing_region(&pool->backing, old->address);
+        pages_abandon(&pool->backing, old->address, old->bytes);
+        commons_add(&pool->commons, &(struct piece){.address = old->address,
+                                                    .bytes = old->bytes,
+                                                    .region = region->address,
+                                                    .side = (enum side)region->side,
+                                                    .unmapped = true});
+        *link = old->next;
+        forget(old);
     }
 }

@@ -105,17 +105,13 @@ void pool_drop_memory(forebay_pool *pool)
     struct backing *backing = &pool->backing;
     for (struct vacated *old = pool->vacated, *next; old; old = next) {
         next = old->next;
-        for (uint64_t offset = 0; offset < old->bytes; offset += backing->page_bytes)
-            pages_unmap(backing, old->address + offset);
+        pages_abandon(backing, old->address, old->bytes);
         stamp_set_drop(old->stamps);
         host_free(old, sizeof *old);
     }
     pool->vacated = NULL;
-    for (size_t i = 0; i < backing->region_count; i++) {
-        const struct region *region = &backing->regions[i];
-
-        observe_region_removed(pool->observer, region->address, region->bytes);
-    }
+    for (size_t i = 0; i < backing->region_count; i++)
+        observe_region_removed(pool->observer, backing->regions[i].address, backing->regions[i].bytes);
     backing_destroy(backing, !(pool_care(pool) & CARE_LOST));
     commons_clear(&pool->commons);
 }

@@ -122,6 +122,58 @@ TEST(pages_move_behind_a_running_kernel_with_no_wait_on_the_host)
     pool_end(pool);
 }
 
+/* Fills the pool with a page, and a block whose pages lay on both sides of that one. */
+static char *gather_pages(forebay_pool *pool, size_t pages, char **pin)
+{
+    char *first = ALLOC(pool, pages / 2 * PAGE, PER_THREAD);
+    *pin = ALLOC(pool, PAGE, PER_THREAD);
+    char *last = ALLOC(pool, pages / 2 * PAGE, PER_THREAD);
+    FREE(pool, first, PER_THREAD);
+    FREE(pool, last, PER_THREAD);
+    CHECK_OK(forebay_thread_idle());
+    test_sync();
+    return ALLOC(pool, pages * PAGE, PER_THREAD);
+}
+
+SIM_TEST(a_move_unmaps_nothing_and_a_trim_still_frees_the_moved_pages)
+{
+    enum { PAGES = 8 };
+    char *pin;
+    forebay_pool *pool = pool_limited((PAGES + 1) * PAGE, "");
+    uint64_t device_bytes = forebay_sim_read(FOREBAY_SIM_DEVICE_BYTES);
+    char *large = gather_pages(pool, PAGES, &pin);
+    CHECK_GT(stats_of(pool).pages_moved, 0);
+    CHECK_EQ(forebay_sim_calls("cuMemUnmap"), 0);
+    FREE(pool, large, PER_THREAD);
+    CHECK_OK(forebay_pool_trim(pool, 0));
+    CHECK_EQ(forebay_sim_read(FOREBAY_SIM_DEVICE_BYTES), device_bytes + PAGE);
+    FREE(pool, pin, PER_THREAD);
+    pool_end(pool);
+}
+
+TEST(an_address_that_a_page_has_left_can_be_given_another)
+{
+    enum { PAGES = 8 };
+    char *pin;
+    forebay_pool *pool = pool_limited((PAGES + 1) * PAGE, "");
+    char *large = gather_pages(pool, PAGES, &pin);
+    FREE(pool, large, PER_THREAD);
+
+    /* The free pages are cut in two, so that those below the cut are best joined by the old addresses. */
+    FREE(pool, pin, PER_THREAD);
+    char *low = ALLOC(pool, (PAGES / 2 + 1) * PAGE, PER_THREAD);
+    char *cut = ALLOC(pool, PAGE, PER_THREAD);
+    uint32_t seed = new_seed();
+    paint(PER_THREAD, cut, PAGE, seed);
+    FREE(pool, low, PER_THREAD);
+    check_fits(pool, PAGES * PAGE, PER_THREAD);
+    check_intact(cut, PAGE, seed);
+    if (test_simulated())
+        CHECK_GT(forebay_sim_calls("cuMemUnmap"), 0);
+    FREE(pool, cut, PER_THREAD);
+    pool_end(pool);
+}
+
 SIM_TEST(small_blocks_of_many_streams_share_pages)
 {
     enum { STREAMS = 64 };
