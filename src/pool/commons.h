@@ -71,6 +71,13 @@ static inline struct block *commons_at(const struct commons *commons, uint64_t a
     return &tree_floor(commons->root, address)->block;
 }
 
+/* An idle range of at least bytes, near the best fit, from this side if it has one; or NULL. */
+static inline struct block *commons_find_idle(const struct commons *commons, enum side side, uint64_t bytes)
+{
+    struct block *range = bins_find(&commons->idle[side], bytes);
+    return range ? range : bins_find(&commons->idle[!side], bytes);
+}
+
 /* Makes finished ranges idle, and stops at an idle range of enough_bytes. It asks the driver only when
  * given a memo. Returns whether any range changed. */
 bool commons_refresh(struct commons *commons, struct stamp_memo *unfinished, uint64_t enough_bytes);

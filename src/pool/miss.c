@@ -1,4 +1,4 @@
-/* A miss: the order in which a lane looks for memory that it does not have, cheapest and least binding first.
+/* The order in which a lane looks for memory that it does not have, cheapest and least binding first.
  *
  * Within the headroom it would rather grow than touch another lane. Past it, it would rather take, wait or
  * move pages than grow. At the limit it gathers every free byte, and only then refuses. */
@@ -9,53 +9,14 @@
 
 #define MOST_SMALL_SPAN_BYTES (4 * MIB)
 #define MOST_SEGMENT_BYTES GIB
-#define TOP_UP_BYTES (3 * MOST_SMALL_SPAN_BYTES)
 
 /* ---- The lane's own memory ---- */
 
-/* With the lane's lock. The few larger blocks hold most of the shelves' bytes, so they go first. */
-static bool take_from_shelves(struct miss *miss)
-{
-    struct heap *heap = &miss->lane->heap;
-    return miss->side == SIDE_SMALL &&
-           ((heap_clear_shelves(heap, miss->request.bytes / 4) && take_from_lane(miss)) ||
-            (heap_clear_shelves(heap, 0) && take_from_lane(miss)));
-}
-
-static bool try_own_lane(struct miss *miss)
-{
-    struct lane *lane = miss->lane;
-    struct awaited awaited;
-    lock_take(&lane->lock);
-    bool served = take_from_lane(miss) || (inbox_collect(lane, NULL) && take_from_lane(miss)) ||
-                  take_from_shelves(miss);
-    if (!served)
-        inbox_survey(lane, &awaited);
-    lock_release(&lane->lock);
-    if (served)
-        return true;
-    miss->status = call_enter(miss->call);
-    if (awaited.count && !miss->status) {
-        awaited_poll(&awaited, &miss->unfinished);
-        lock_take(&lane->lock);
-        if (inbox_collect(lane, NULL))
-            take_from_lane(miss);
-        lock_release(&lane->lock);
-    }
-    return miss_is_over(miss);
-}
-
-/* Near the limit a lane takes no more than it needs, and fits blocks exactly. */
-static bool is_thrifty(const forebay_pool *pool)
-{
-    return pool_held_bytes(pool) > backing_capacity_bytes(&pool->backing) / 2;
-}
-
-static void choose_span(struct miss *miss)
+void miss_choose_span(struct miss *miss)
 {
     struct lane *lane = miss->lane;
     uint64_t bytes = miss->request.bytes;
-    bool thrifty = is_thrifty(miss->pool);
+    bool thrifty = pool_is_thrifty(miss->pool);
     bool crowded = atomic_load(&miss->pool->crowded);
     uint64_t wish = 0;
     lock_take(&lane->lock);
@@ -110,6 +71,16 @@ static uint64_t allowance_bytes(const struct miss *miss, uint64_t demand_bytes)
 }
 
 /* ---- Past the headroom ---- */
+
+/* A sweep of a whole crowd holds the pool's lock for long, and then every lane misses at once. */
+static bool try_richest_lanes(struct miss *miss)
+{
+    enum { MOST_LANES = 8 };
+    for (unsigned lanes = 0; lanes < MOST_LANES && sweep_richest_lane(miss->pool, &miss->unfinished); lanes++)
+        if (try_idle(miss, true))
+            return true;
+    return false;
+}
 
 static bool try_other_lanes(struct miss *miss)
 {
@@ -167,7 +138,7 @@ static bool try_past_headroom(struct miss *miss, uint64_t demand_bytes)
     forebay_pool *pool = miss->pool;
     uint64_t allowance = allowance_bytes(miss, demand_bytes);
     struct means grow = {.any_side = true, .grow_to_bytes = allowance};
-    if (atomic_load(&pool->crowded) && miss->can_queue && try_inbox_wait(miss))
+    if (atomic_load(&pool->crowded) && (try_richest_lanes(miss) || (miss->can_queue && try_inbox_wait(miss))))
         return true;
     if (pool->backing.mapped_bytes > allowance + allowance / 16)
         census_doubt(pool);
@@ -217,17 +188,25 @@ static bool try_at_limit(struct miss *miss)
     return miss_is_over(miss);
 }
 
-/* ---- A round, under the pool's lock ---- */
+/* Where other threads are at work on a few large blocks, the holes are soon different ones. */
+static void nap_or_refuse(struct miss *miss)
+{
+    enum { MOST_NAPS = 8 };
+    miss->wants_nap = miss->naps < MOST_NAPS && census_hole_may_open(miss->pool, miss->request.bytes);
+    if (!miss->wants_nap)
+        miss->status = refuse(miss->pool, miss->request.bytes, miss->chunks_stuck);
+}
+
+/* ---- All the steps ---- */
 
 static bool try_growth(struct miss *miss, uint64_t demand_bytes)
 {
     return try_place(miss, (struct means){.grow_to_bytes = allowance_bytes(miss, demand_bytes)});
 }
 
-static void search(struct miss *miss)
+void miss_search(struct miss *miss)
 {
     forebay_pool *pool = miss->pool;
-    choose_span(miss);
     if (try_idle(miss, false))
         return;
     if (miss->side == SIDE_LARGE && miss->joins_spans && give_own_holes(miss) && try_idle(miss, false))
@@ -238,114 +217,15 @@ static void search(struct miss *miss)
     uint64_t demand_bytes = census_demand_bytes(pool, miss->request.bytes);
     if (!try_growth(miss, demand_bytes) && !try_idle(miss, true)) {
         census_watch(pool, miss->lane);
-        choose_span(miss);
+        if (miss->joins_spans && atomic_load(&pool->crowded)) /* it has just seen the crowd */
+            miss_choose_span(miss);
         if (!try_growth(miss, demand_bytes) && !try_past_headroom(miss, demand_bytes) && !try_at_limit(miss))
-            miss->status = refuse(pool, miss->request.bytes, miss->chunks_stuck);
+            nap_or_refuse(miss);
     }
     if (miss->address)
         pool->demand_bytes = demand_bytes;
     uint64_t shared_bytes =
         min_u64(allowance_bytes(miss, pool->demand_bytes), backing_capacity_bytes(&pool->backing) / 2);
-    atomic_store(&pool->share_bytes, shared_bytes / 8 * 7 / max_u64(atomic_load(&pool->open_lanes), 1));
+    atomic_store(&pool->share_bytes, shared_bytes / max_u64(atomic_load(&pool->open_lanes), 1));
     observe_range_pop();
-}
-
-/* A lane that is alone in its pool takes all the large ranges, as one heap packs best. */
-static bool is_alone(const struct miss *miss)
-{
-    forebay_pool *pool = miss->pool;
-    lock_take(&miss->lane->lock);
-    bool steady = lane_is_steady(miss->lane);
-    lock_release(&miss->lane->lock);
-    return miss->joins_spans && atomic_load(&pool->open_lanes) == 1 &&
-           atomic_load(&pool->release_threshold_bytes) == UINT64_MAX && pool->sides_apart && steady;
-}
-
-/* A lane that had to queue for the pool takes idle memory for a while, so as not to queue again at once. */
-static void top_up(struct miss *miss)
-{
-    if (atomic_load(&miss->pool->crowded) && !is_thrifty(miss->pool) &&
-        miss->lane->kind != FOREBAY_LANE_GRAPH)
-        adopt_commons(miss, miss->side, max_u64(LARGE_BYTES, round_up(miss->span_bytes / 2, GRAIN_BYTES)),
-                      TOP_UP_BYTES);
-}
-
-/* Returns whether it had to queue. Most misses are over far sooner than a thread can sleep and be woken,
- * and with more threads than cores each sleeper lets in another thread that has no memory either. Before it
- * does sleep, a lane records, since others may be queueing for what it has freed. */
-static bool lock_pool(struct miss *miss)
-{
-    enum { TRIES = 1024, PAUSES = 8 };
-    for (unsigned tries = 0; tries < TRIES; tries++) {
-        if (pthread_mutex_trylock(&miss->pool->lock) == 0)
-            return tries != 0;
-        spin(PAUSES);
-    }
-    call_record(miss->call);
-    pthread_mutex_lock(&miss->pool->lock);
-    miss->unfinished = (struct stamp_memo){0};
-    miss->slept = true;
-    return true;
-}
-
-static void run_round(struct miss *miss)
-{
-    forebay_pool *pool = miss->pool;
-    atomic_fetch_add(&miss->lane->misses, 1);
-    bool queued = lock_pool(miss);
-    if (!miss->slept || !try_own_lane(miss)) /* its blocks may have come home meanwhile */
-        search(miss);
-    if (miss->address && is_alone(miss))
-        adopt_commons(miss, SIDE_LARGE, GRAIN_BYTES, UINT64_MAX);
-    else if (miss->address && queued)
-        top_up(miss);
-    if (pool_held_bytes(pool) > pool->peak_held_bytes) {
-        pool->peak_held_bytes = pool_held_bytes(pool);
-        census_live_bytes(pool);
-    }
-    /* Others can use what this lane has left in the commons only once it is recorded. */
-    bool left_some = false;
-    for (const struct block *block = pool->commons.cooling; block && !left_some; block = block->next)
-        left_some = range_of(block)->clock == miss->own.own && !stamp_is_recorded(range_stamp(block, 0));
-    pthread_mutex_unlock(&pool->lock);
-    atomic_fetch_sub(&miss->lane->misses, 1);
-    if (miss->address && (left_some || (miss->waited && miss->lane->kind == FOREBAY_LANE_EXPLICIT)))
-        call_record(miss->call);
-}
-
-static void wait_on_host(struct miss *miss)
-{
-    for (uint32_t i = 0; i < stamp_set_count(miss->host_waits) && !miss->status; i++) {
-        miss->status = stamp_wait_on_host(miss->host_waits->stamps[i]);
-        pool_count(miss->pool, HOST_WAITS, 1);
-    }
-    stamp_set_drop(miss->host_waits);
-    miss->host_waits = NULL;
-    miss->unfinished = (struct stamp_memo){0};
-}
-
-forebay_status lane_miss(struct call *call, struct lane *lane, const struct request *request,
-                         uint64_t *address)
-{
-    struct miss miss = {.call = call,
-                        .pool = call->pool,
-                        .lane = lane,
-                        .request = *request,
-                        .side = side_of(request->bytes),
-                        .span_bytes = request->bytes,
-                        .can_queue = call->can_queue && lane == call->lane,
-                        .own = {.sides = BOTH_SIDES,
-                                .own = lane_reuses_in_order(call->pool, lane) ? &lane->clock : NULL,
-                                .own_only_as_giver = lane->kind == FOREBAY_LANE_GRAPH}};
-    atomic_store(&lane->visitor, thread_serial());
-    while (!try_own_lane(&miss)) {
-        pool_count(miss.pool, MISSES, 1);
-        run_round(&miss);
-        if (miss.host_waits)
-            wait_on_host(&miss);
-        if (miss_is_over(&miss))
-            break;
-    }
-    *address = miss.address;
-    return miss.address ? FOREBAY_OK : miss.status;
 }

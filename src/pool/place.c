@@ -90,19 +90,54 @@ static void take_window(struct miss *miss, const struct window *window, bool str
         miss->status = fail_host_memory();
 }
 
-void adopt_commons(struct miss *miss, enum side side, uint64_t least_bytes, uint64_t most_bytes)
+void adopt_large_ranges(struct miss *miss)
 {
     struct reach reach = miss->own;
     struct window window;
-    reach.sides = miss->joins_spans ? 1U << side : BOTH_SIDES;
-    while (most_bytes >= least_bytes && commons_find_window(&miss->pool->commons, &reach, least_bytes,
-                                                            GRAIN_BYTES, GRAIN_BYTES, &window)) {
-        struct span span = {.address = window.address,
-                            .bytes = min_u64(window.mapped_end - window.address, most_bytes),
-                            .side = side};
+    reach.sides = 1U << SIDE_LARGE;
+    while (
+        commons_find_window(&miss->pool->commons, &reach, GRAIN_BYTES, GRAIN_BYTES, GRAIN_BYTES, &window)) {
+        struct span span = {
+            .address = window.address, .bytes = window.mapped_end - window.address, .side = SIDE_LARGE};
         if (!get_behind_span(miss, &span) || !transfer(miss, &span, false))
             return;
-        most_bytes -= span.bytes;
+    }
+}
+
+/* Moves the start of an idle range to the lane: all of it, if the rest would be less than scrap_bytes.
+ * Returns the bytes moved, or 0 when host memory is out. */
+static uint64_t transfer_idle(struct miss *miss, const struct block *range, uint64_t bytes,
+                              uint64_t scrap_bytes, bool serving)
+{
+    struct span span = {.address = range->address,
+                        .bytes = range->bytes < bytes + scrap_bytes ? range->bytes : bytes,
+                        .side = miss->side};
+    return transfer(miss, &span, serving) ? span.bytes : 0;
+}
+
+bool try_idle_bins(struct miss *miss)
+{
+    const struct commons *commons = &miss->pool->commons;
+    const struct block *range = commons_find_idle(commons, miss->side, miss->span_bytes);
+    if (!range)
+        range = commons_find_idle(commons, miss->side, miss->request.bytes);
+    if (range && range->address % miss->request.alignment == 0 &&
+        !transfer_idle(miss, range, miss->span_bytes, miss->span_bytes, true))
+        miss->status = fail_host_memory();
+    return miss_is_over(miss);
+}
+
+void adopt_idle(struct miss *miss, uint64_t least_bytes, uint64_t most_bytes)
+{
+    enum { MOST_RANGES = 16 };
+    for (unsigned ranges = 0; ranges < MOST_RANGES && most_bytes >= least_bytes; ranges++) {
+        /* Small blocks use up the scraps, and large ones take the fewest pieces. */
+        const struct block *range = NULL;
+        for (uint64_t bytes = miss->side == SIDE_SMALL ? least_bytes : most_bytes;
+             !range && bytes >= least_bytes; bytes /= 2)
+            range = commons_find_idle(&miss->pool->commons, miss->side, bytes);
+        uint64_t bytes = range ? transfer_idle(miss, range, most_bytes, least_bytes, false) : 0;
+        most_bytes = bytes ? excess(most_bytes, bytes) : 0;
     }
 }
 

@@ -55,7 +55,7 @@ struct forebay_pool {
     atomic_uint open_lanes;       /* of streams that may call again */
     atomic_uint graph_lanes;
     atomic_bool crowded;          /* lanes have been seen running at once: they trade whole segments */
-    _Atomic uint64_t share_bytes; /* when crowded: what a lane may hold without having a surplus */
+    _Atomic uint64_t share_bytes; /* when crowded: an open lane's equal part of what the pool may map */
     struct owners owners;         /* address to lane; written under lock */
 
     OWN_LINE _Atomic uint64_t counts[POOL_COUNTS];
@@ -78,6 +78,7 @@ struct forebay_pool {
     uint64_t demand_bytes;  /* the peak of live bytes since the last trim, which the headroom is added to */
     uint64_t crowd_bytes;   /* the most seen live in lanes that were running beside a miss */
     uint64_t crowd_lanes;   /* the most such lanes */
+    uint64_t trading_lanes; /* the most of them that were handing large blocks to other streams */
     uint64_t moved_bytes;   /* since the last trim */
     unsigned queued_misses; /* at the last census */
     uint64_t transit_bytes; /* the most seen in inboxes while crowded */
@@ -96,16 +97,6 @@ struct forebay_pool {
     forebay_pool *next;
     uint64_t reaped_in; /* the last round of teardown that tried it; UINT64_MAX while one is at it */
 };
-
-static inline const struct context *pool_context(const forebay_pool *pool)
-{
-    return &pool->context;
-}
-
-static inline forebay_backing pool_backing(const forebay_pool *pool)
-{
-    return pool->backing.kind;
-}
 
 /* Relaxed: no data hangs on these bits. A lane's lock settles the race between a free and a destroy. */
 ALWAYS_INLINE unsigned pool_care(const forebay_pool *pool)
@@ -130,8 +121,14 @@ static inline uint64_t pool_held_bytes(const forebay_pool *pool)
     return pool->backing.mapped_bytes - pool->commons.mapped_bytes;
 }
 
-#define EACH_LANE(lane, pool) \
-    for (struct lane * (lane) = atomic_load(&(pool)->lanes); (lane); (lane) = (lane)->next)
+/* Near the limit a lane takes no more than it needs, and fits blocks exactly. */
+static inline bool pool_is_thrifty(const forebay_pool *pool)
+{
+    return pool_held_bytes(pool) > backing_capacity_bytes(&pool->backing) / 2;
+}
+
+#define EACH_LANE(name, pool) \
+    for (struct lane * (name) = atomic_load(&(pool)->lanes); (name); (name) = (name)->next)
 
 /* Refuses a null pool, and any pool once the process is over. */
 forebay_status pool_check(const forebay_pool *pool);
@@ -207,8 +204,7 @@ void lane_note_record(forebay_pool *pool, struct lane *lane);
 /* ---- trim.c ---- */
 
 forebay_status pool_trim(forebay_pool *pool, uint64_t keep_bytes);
-/* Of a pool whose context is lost, and all its work with it: gives back the pages that no live block is on.
- */
+/* Of a pool whose context is lost, and all its work with it: gives back the pages of no live block. */
 void pool_release_lost(forebay_pool *pool);
 /* Applies the release threshold to memory that is idle by now, with no wait and no wide fence. stream,
  * which the caller has just synchronised, may be NULL. */

@@ -10,6 +10,7 @@
 
 /* Spans smaller than this are not worth a trip to the commons until memory is short. */
 #define LEAST_SPAN_BYTES (32 * KIB)
+#define LEAST_SEGMENT_BYTES (4 * MIB)
 
 /* Which of a lane's free blocks go to the commons. */
 struct giving {
@@ -26,6 +27,9 @@ uint64_t lane_give(forebay_pool *pool, struct lane *lane, const struct giving *g
 /* Takes what is fenced and worth taking from each lane, and asks for the rest to be fenced.
  * From self, which may be NULL, it takes what is not fenced too. */
 void sweep_lanes(forebay_pool *pool, const struct lane *self, struct stamp_memo *unfinished);
+/* Takes half the free memory, as far as it is fenced, of the lane that has most. False when no lane has half
+ * a share to spare, or none that has changed since it was last swept. */
+bool sweep_richest_lane(forebay_pool *pool, struct stamp_memo *unfinished);
 /* Takes every free byte from every lane, fenced or not: a lane that keeps running could otherwise stamp
  * its memory again after each fence. False when host memory ran out on the way. */
 bool drain_lanes(forebay_pool *pool, uint64_t *bytes);
@@ -34,6 +38,12 @@ bool drain_lanes(forebay_pool *pool, uint64_t *bytes);
 void reclaim_dead_lanes(forebay_pool *pool);
 
 /* ---- census.c ---- */
+
+/* With the lane's lock: whether most of its blocks are freed on other streams. */
+static inline bool lane_hands_over(const struct lane *lane)
+{
+    return lane->counts.lost > lane->counts.own_frees;
+}
 
 /* The live bytes of all lanes. Raises the pool's peaks. Needs no context. */
 uint64_t census_live_bytes(forebay_pool *pool);
@@ -48,6 +58,9 @@ void census_doubt(forebay_pool *pool);
 void census_await_records(forebay_pool *pool);
 /* Free bytes that only this fence can reach, since their lanes are not running. */
 uint64_t census_stranded_bytes(forebay_pool *pool, const struct lane *self, enum wide_fence fence);
+/* Whether a refusal would be only for where the live blocks lie, and a few frees on other threads could
+ * open a hole of bytes. After a drain. */
+bool census_hole_may_open(forebay_pool *pool, uint64_t bytes);
 /* How far the pool may grow past its demand before it reclaims. */
 uint64_t headroom_bytes(const forebay_pool *pool, uint64_t demand_bytes);
 
@@ -93,13 +106,13 @@ void donors_free(struct donors *donors);
 
 /* Maps donors' pages under a window until none is missing. They bring their stamps along. */
 forebay_status move_pages(forebay_pool *pool, const struct window *window, const struct donors *donors);
-/* Unmaps the addresses that pages have left, where their stamps have passed. */
+/* Returns to the commons the addresses that pages have left, where their stamps have passed. */
 void clear_vacated(forebay_pool *pool, struct stamp_memo *unfinished);
 
 /* The first unmapped pages under a window: false when there are none. In grow.c. */
 bool first_gap(const forebay_pool *pool, const struct window *window, struct piece *gap);
 
-/* ---- miss.c ---- */
+/* ---- round.c ---- */
 
 struct call;
 

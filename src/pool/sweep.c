@@ -75,7 +75,7 @@ static void give_parcels(forebay_pool *pool, struct lane *lane, bool all)
  * is, and it is asked to record. */
 static void take_past_share(forebay_pool *pool, struct lane *lane)
 {
-    uint64_t share_bytes = atomic_load(&pool->share_bytes) / 7 * 8; /* with its part of the commons' eighth */
+    uint64_t share_bytes = atomic_load(&pool->share_bytes);
     if (heap_held_bytes(&lane->heap) <= share_bytes || !lane_is_steady(lane))
         return;
     heap_clear_shelves(&lane->heap, LARGE_BYTES / 8);
@@ -97,15 +97,10 @@ static uint64_t sweep_mark(struct lane *lane)
     return changes * 2 + lane->running;
 }
 
-static void sweep_lane(forebay_pool *pool, struct lane *lane, bool is_self, struct stamp_memo *unfinished)
+/* Lets go of the lane's lock while it asks the driver. */
+static void bring_parcels_home(struct lane *lane, struct stamp_memo *unfinished)
 {
     struct awaited awaited;
-    lock_take(&lane->lock);
-    if (!lane_cached_bytes(lane) ||
-        (!is_self && lane->live_bytes && !lane->inbox.count && lane->swept_at == sweep_mark(lane))) {
-        lock_release(&lane->lock);
-        return;
-    }
     inbox_survey(lane, &awaited);
     if (awaited.count) {
         lock_release(&lane->lock);
@@ -113,6 +108,17 @@ static void sweep_lane(forebay_pool *pool, struct lane *lane, bool is_self, stru
         lock_take(&lane->lock);
     }
     inbox_collect(lane, NULL);
+}
+
+static void sweep_lane(forebay_pool *pool, struct lane *lane, bool is_self, struct stamp_memo *unfinished)
+{
+    lock_take(&lane->lock);
+    if (!lane_cached_bytes(lane) ||
+        (!is_self && lane->live_bytes && !lane->inbox.count && lane->swept_at == sweep_mark(lane))) {
+        lock_release(&lane->lock);
+        return;
+    }
+    bring_parcels_home(lane, unfinished);
     /* A running lane keeps its spans in one piece, and one with nothing live keeps nothing. */
     bool empty = !lane->live_bytes;
     uint64_t mark = sweep_mark(lane);
@@ -137,6 +143,40 @@ void sweep_lanes(forebay_pool *pool, const struct lane *self, struct stamp_memo 
 {
     EACH_LANE (lane, pool)
         sweep_lane(pool, lane, lane == self, unfinished);
+}
+
+static struct lane *richest_lane(forebay_pool *pool)
+{
+    struct lane *richest = NULL;
+    uint64_t most_bytes = atomic_load(&pool->share_bytes) / 2;
+    EACH_LANE (lane, pool) {
+        lock_take(&lane->lock);
+        if (lane_cached_bytes(lane) > most_bytes && !atomic_load(&lane->misses) &&
+            lane->swept_at != sweep_mark(lane) && lane->swept_at != ~sweep_mark(lane)) {
+            most_bytes = lane_cached_bytes(lane);
+            richest = lane;
+        }
+        lock_release(&lane->lock);
+    }
+    return richest;
+}
+
+bool sweep_richest_lane(forebay_pool *pool, struct stamp_memo *unfinished)
+{
+    struct lane *lane = richest_lane(pool);
+    if (!lane)
+        return false;
+    lock_take(&lane->lock);
+    bring_parcels_home(lane, unfinished);
+    heap_clear_shelves(&lane->heap, 0);
+    lane_give(pool, lane,
+              &(struct giving){.sides = BOTH_SIDES,
+                               .least_bytes = LEAST_SPAN_BYTES,
+                               .least_part_bytes = max_u64(lane->segment_bytes, LEAST_SEGMENT_BYTES),
+                               .keep_bytes = lane_cached_bytes(lane) / 2});
+    lane->swept_at = ~sweep_mark(lane); /* not the mark itself, since a full sweep would find more */
+    lock_release(&lane->lock);
+    return true;
 }
 
 bool drain_lanes(forebay_pool *pool, uint64_t *bytes)

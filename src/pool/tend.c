@@ -18,7 +18,6 @@ static uint64_t unfenced_per_live(const struct lane *lane)
 
 /* A lane gives surplus when it caches more than SEGMENTS_KEPT segments, until it has one fewer. */
 enum { SEGMENTS_KEPT = 4 };
-#define LEAST_SEGMENT_BYTES (4 * MIB)
 
 /* Foreign frees share one event until there are this many, or this much. */
 enum { BATCH_BLOCKS = 64 };
@@ -47,6 +46,15 @@ static uint64_t unfenced_excess_bytes(const struct lane *lane)
                                                : 0;
 }
 
+/* An eighth of each share is left for the commons. A lane that hands its blocks over is drained whenever its
+ * thread is off its core, and needs as much again when it is back, so it keeps all until it is swept. */
+static bool keeps_all_in_a_crowd(forebay_pool *pool, const struct lane *lane)
+{
+    uint64_t most_bytes = atomic_load(&pool->share_bytes) / 8 * 7 + segment_bytes(lane) / 2;
+    return atomic_load(&pool->crowded) &&
+           (heap_held_bytes(&lane->heap) <= most_bytes || lane_hands_over(lane));
+}
+
 /* How much a lane may cache. Small blocks leave their spans partly free, which is no surplus. */
 static uint64_t keep_bytes(forebay_pool *pool, const struct lane *lane)
 {
@@ -55,10 +63,7 @@ static uint64_t keep_bytes(forebay_pool *pool, const struct lane *lane)
     if (lane->kind == FOREBAY_LANE_GRAPH || lane->kind == FOREBAY_LANE_READY)
         return UINT64_MAX;
     bool alone = open_lanes <= 1 && lane_is_steady(lane);
-    bool within_share =
-        atomic_load(&pool->crowded) &&
-        heap_held_bytes(&lane->heap) <= atomic_load(&pool->share_bytes) + segment_bytes(lane) / 2;
-    if ((alone || within_share) && !unfenced_excess_bytes(lane))
+    if ((alone || keeps_all_in_a_crowd(pool, lane)) && !unfenced_excess_bytes(lane))
         return most;
     return min_u64(most, SEGMENTS_KEPT * segment_bytes(lane) + lane->heap.held_bytes[SIDE_SMALL] / 4 * 3);
 }

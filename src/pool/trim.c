@@ -74,7 +74,8 @@ static forebay_status trim_locked(forebay_pool *pool, uint64_t keep_bytes)
             status = release_cooled(pool, keep_bytes);
     }
     /* The headroom starts again from what is live now. */
-    pool->crowd_bytes = pool->crowd_lanes = pool->transit_bytes = pool->moved_bytes = 0;
+    pool->crowd_bytes = pool->crowd_lanes = pool->trading_lanes = pool->transit_bytes = 0;
+    pool->moved_bytes = 0;
     atomic_store(&pool->crowded, false);
     pool->demand_bytes = census_live_bytes(pool);
     lanes_retire(pool);

@@ -160,11 +160,11 @@ enum { CHURNERS = 4, CHURN_SLOTS = 8, CHURN_PAIRS = 1000 };
 /* Each thread's blocks change size within a budget, so all of them always fit. */
 static void churn(int index, void *pool)
 {
-    struct span blocks[CHURN_SLOTS] = {0};
+    struct extent blocks[CHURN_SLOTS] = {0};
     uint64_t random = index;
     for (uint32_t step = 0; step < CHURN_PAIRS + CHURN_SLOTS; step++) {
         size_t slot = step < CHURN_PAIRS ? random_below(&random, CHURN_SLOTS) : step - CHURN_PAIRS;
-        struct span *block = &blocks[slot];
+        struct extent *block = &blocks[slot];
         uint32_t seed = index * CHURN_SLOTS + slot;
         expect_paint(PER_THREAD, block->ptr, min_u64(block->bytes, 256), seed);
         FREE(pool, block->ptr, PER_THREAD);
