@@ -100,7 +100,8 @@ FOREBAY_API forebay_status forebay_pool_set_access(forebay_pool *pool, int devic
  * NULL. On a capturing stream the block stays with the graph for as long as the graph can run.
  * It waits on the host only under debug=on, when a backing without movable pages releases a chunk, and on a
  * capturing stream in place of a refusal. It allocates as forebay_alloc_ready does from a pinned pool, and on
- * a default stream while another context is current. */
+ * a default stream while another context is current. A refusal may first give other threads about a
+ * millisecond to free. */
 FOREBAY_API forebay_status forebay_alloc(forebay_pool *pool, size_t bytes, forebay_stream stream, void **ptr);
 
 /* The same, at a power-of-two alignment of at most 2 MiB. */
