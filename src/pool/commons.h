@@ -90,6 +90,7 @@ struct reach {
     bool recorded;           /* stamps that can be waited for */
     bool (*unrecorded)(const struct clock *); /* for estimates: which other clocks to count on */
     bool unmapped;
+    bool lowest_first; /* of windows that need equally many new pages, not the one from the smallest hole */
 };
 
 enum { BOTH_SIDES = (1 << SIDES) - 1 };
@@ -114,7 +115,7 @@ struct window {
     uint64_t mapped_end; /* how far it could be stretched with no new page */
 };
 
-/* The window that needs the fewest new pages, from the smallest hole. False when none fits. */
+/* The window that needs the fewest new pages. False when none fits. */
 bool commons_find_window(struct commons *commons, const struct reach *reach, uint64_t bytes,
                          uint64_t alignment, uint64_t page_bytes, struct window *window);
 

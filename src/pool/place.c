@@ -273,6 +273,8 @@ bool try_place(struct miss *miss, struct means means)
     struct reach reach = miss->own;
     reach.sides = means.any_side ? BOTH_SIDES : 1U << region_side(miss);
     reach.recorded = means.wait;
+    /* Packing toward one end moves fewer pages, except where a crowd trades whole segments. */
+    reach.lowest_first = miss->joins_spans && backing_has_pages(&miss->pool->backing);
     bool ample = miss->span_bytes > miss->request.bytes && !means.wait && !means.move;
     bool may_grow = means.move || means.grow_to_bytes > miss->pool->backing.mapped_bytes;
 

@@ -58,6 +58,7 @@ struct search {
     uint64_t bytes;
     uint64_t alignment;
     uint64_t page_bytes;
+    bool lowest_first;
     uint64_t run_start;
     uint64_t run_end;
     struct window best;
@@ -77,12 +78,14 @@ static uint64_t unmapped_bytes_under(const struct block *near, uint64_t start, u
     return bytes;
 }
 
-static bool is_better(const struct window *window, const struct window *best)
+static bool is_better(const struct window *window, const struct search *search)
 {
+    const struct window *best = &search->best;
     if (window->new_bytes != best->new_bytes)
         return window->new_bytes < best->new_bytes;
-    return window->hole_bytes != best->hole_bytes ? window->hole_bytes < best->hole_bytes
-                                                  : window->address < best->address;
+    if (window->hole_bytes != best->hole_bytes && !search->lowest_first)
+        return window->hole_bytes < best->hole_bytes;
+    return window->address < best->address;
 }
 
 /* The mapped stretch that the window leans on is from near to mapped_end. */
@@ -99,7 +102,7 @@ static void consider(struct search *search, const struct block *near, uint64_t m
         window.hole_bytes = search->run_end - search->run_start;
         window.mapped_end = address + search->bytes;
     }
-    if (!search->best.bytes || is_better(&window, &search->best))
+    if (!search->best.bytes || is_better(&window, search))
         search->best = window;
 }
 
@@ -129,7 +132,10 @@ bool commons_find_window(struct commons *commons, const struct reach *reach, uin
                          uint64_t alignment, uint64_t page_bytes, struct window *window)
 {
     enum { IDLE_CANDIDATES = 8 };
-    struct search search = {.bytes = bytes, .alignment = alignment, .page_bytes = page_bytes};
+    struct search search = {.bytes = bytes,
+                            .alignment = alignment,
+                            .page_bytes = page_bytes,
+                            .lowest_first = reach->lowest_first};
     struct run_walk walk = {.reach = reach,
                             .least_bytes = bytes,
                             .idle_limit = alignment > GRAIN_BYTES ? SIZE_MAX : IDLE_CANDIDATES,
