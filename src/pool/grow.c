@@ -120,13 +120,11 @@ forebay_status shrink_to(forebay_pool *pool, uint64_t keep_bytes)
 {
     struct backing *backing = &pool->backing;
     struct donors idle;
-    if (backing->mapped_bytes <= keep_bytes)
-        return FOREBAY_OK;
-    forebay_status status = donors_find(pool, &(struct reach){.sides = BOTH_SIDES}, NULL, &idle)
-                                ? FOREBAY_OK
-                                : fail_host_memory();
-    if (!status && idle.count)
-        status = pages_unmap_abandoned(backing);
+    forebay_status status = pages_unmap_abandoned(backing);
+    if (status || backing->mapped_bytes <= keep_bytes)
+        return status;
+    if (!donors_find(pool, &(struct reach){.sides = BOTH_SIDES}, NULL, &idle))
+        status = fail_host_memory();
     for (size_t i = 0; i < idle.count && !status && backing->mapped_bytes > keep_bytes; i++) {
         if (backing_has_pages(backing)) {
             status = release_pages(pool, &idle.runs[i], keep_bytes);

@@ -94,9 +94,9 @@ void adopt_large_ranges(struct miss *miss)
 {
     struct reach reach = miss->own;
     struct window window;
+    struct commons *commons = &miss->pool->commons;
     reach.sides = 1U << SIDE_LARGE;
-    while (
-        commons_find_window(&miss->pool->commons, &reach, GRAIN_BYTES, GRAIN_BYTES, GRAIN_BYTES, &window)) {
+    while (commons_find_window(commons, &reach, GRAIN_BYTES, GRAIN_BYTES, GRAIN_BYTES, &window)) {
         struct span span = {
             .address = window.address, .bytes = window.mapped_end - window.address, .side = SIDE_LARGE};
         if (!get_behind_span(miss, &span) || !transfer(miss, &span, false))
