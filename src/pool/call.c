@@ -37,7 +37,7 @@ static forebay_status meet_context(struct call *call)
 
 static struct lane *find_seated(forebay_pool *pool, const struct lane_name *name)
 {
-    struct lane *lane = thread_lock_lane(&this_thread, pool, lane_key(name->kind, name->value));
+    struct lane *lane = thread_lock_lane(&this_thread, pool, name->kind, name->value);
     if (lane) {
         lane_pin(lane);
         lock_release(&lane->lock);
@@ -88,7 +88,7 @@ static forebay_status find_lane(struct call *call, struct lane_name *name, struc
         if (status)
             return status;
     }
-    *thread_seat(&this_thread, pool, lane_key(name->kind, name->value)) = (struct seat){pool->id, *lane};
+    *thread_seat(&this_thread, pool, name->kind, name->value) = (struct seat){pool->id, *lane};
     return FOREBAY_OK;
 }
 

@@ -6,31 +6,42 @@
 #include "order/capture.h"
 #include "pool/thread.h"
 
-/* Locks and returns the lane of a plain, known stream that is not capturing. NULL for anything else.
- * Its two driver calls scale with threads, which the obvious ones, on the PTDS itself, do not. */
+/* Whether the legacy stream and the PTDS are the pool's context's, and not capturing. These two driver calls
+ * scale with threads, which the obvious ones, on the PTDS itself, do not. */
+ALWAYS_INLINE bool default_streams_are_plain(const forebay_pool *pool)
+{
+    unsigned long long id;
+    return likely(driver.cuCtxGetId(NULL, &id) == CUDA_SUCCESS) && likely(id == pool->context.id) &&
+           likely(no_blocking_stream_captures());
+}
+
+/* Whether an explicit stream is not capturing. Only then is it asked for its id, which breaks a capture. */
+ALWAYS_INLINE bool explicit_stream_is_plain(forebay_stream stream, unsigned long long *id)
+{
+    CUstreamCaptureStatus status;
+    return likely(driver.cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS) &&
+           likely(status == CU_STREAM_CAPTURE_STATUS_NONE) &&
+           likely(driver.cuStreamGetId(stream, id) == CUDA_SUCCESS);
+}
+
+/* Locks and returns the lane of a stream that this thread has used before and that is not capturing.
+ * NULL for anything else. */
 ALWAYS_INLINE struct lane *lock_usual_lane(struct thread *self, forebay_pool *pool, forebay_stream stream)
 {
-    unsigned long long id = (uintptr_t)stream;
-    uint64_t key;
     if (unlikely(pool_care(pool) | self->careful | process_is_over()))
         return NULL;
-    if ((uintptr_t)stream <= (uintptr_t)FOREBAY_STREAM_PER_THREAD) {
-        if (pool->checks && unlikely(driver.cuCtxGetId(NULL, &id) != CUDA_SUCCESS || id != pool->context.id ||
-                                     !no_blocking_stream_captures()))
+    if (likely((uintptr_t)stream <= (uintptr_t)FOREBAY_STREAM_PER_THREAD)) {
+        if (likely(pool->checks) && unlikely(!default_streams_are_plain(pool)))
             return NULL;
-        key = stream == FOREBAY_STREAM_PER_THREAD ? lane_key(FOREBAY_LANE_PER_THREAD, self->serial)
-                                                  : lane_key(FOREBAY_LANE_LEGACY, 0);
-    } else {
-        /* In this order: asking a capturing stream for its id breaks the capture. */
-        CUstreamCaptureStatus status;
-        if (unlikely((uintptr_t)stream <= (uintptr_t)FOREBAY_STREAM_ALL) ||
-            (pool->checks && unlikely(driver.cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
-                                      status != CU_STREAM_CAPTURE_STATUS_NONE ||
-                                      driver.cuStreamGetId(stream, &id) != CUDA_SUCCESS)))
-            return NULL;
-        key = lane_key(FOREBAY_LANE_EXPLICIT, id);
+        return likely(stream == FOREBAY_STREAM_PER_THREAD)
+                   ? thread_lock_lane(self, pool, FOREBAY_LANE_PER_THREAD, self->serial)
+                   : thread_lock_lane(self, pool, FOREBAY_LANE_LEGACY, 0);
     }
-    return thread_lock_lane(self, pool, key);
+    unsigned long long id = (uintptr_t)stream;
+    if (unlikely((uintptr_t)stream <= (uintptr_t)FOREBAY_STREAM_ALL) ||
+        (likely(pool->checks) && unlikely(!explicit_stream_is_plain(stream, &id))))
+        return NULL;
+    return thread_lock_lane(self, pool, FOREBAY_LANE_EXPLICIT, id);
 }
 
 static inline CUstream driver_stream(forebay_stream stream)

@@ -13,7 +13,8 @@ struct thread {
     bool exited;
     bool in_handler;
     uintptr_t table_hint; /* of the lane that it last freed on */
-                          /* Lanes that it has used. An entry is only a guess: the lane's key decides. */
+
+    /* Lanes that it has used. An entry is only a guess: the lane's key decides. */
     struct seat {
         uint64_t pool_id;
         struct lane *lane;
@@ -38,21 +39,26 @@ ALWAYS_INLINE struct thread *thread_self(void)
     return self;
 }
 
-ALWAYS_INLINE struct seat *thread_seat(struct thread *self, const forebay_pool *pool, uint64_t key)
+/* kind and value are as for lane_key. */
+ALWAYS_INLINE struct seat *thread_seat(struct thread *self, const forebay_pool *pool, forebay_lane_kind kind,
+                                       uint64_t value)
 {
-    /* Streams made one after another get seats one after another; handles are spread by their high bits. */
-    return &self->seats[((key >> 3) + (key >> 11) + (key >> 17) + (key & 7) * 21 + pool->id * 5) % SEATS];
+    /* A thread has one stream of each other kind. Explicit ones made one after another get seats one after
+     * another, and handles are spread by their high bits. */
+    uint64_t stream = kind == FOREBAY_LANE_EXPLICIT ? value + (value >> 8) + (value >> 14) : 0;
+    return &self->seats[(stream + kind * 21U + pool->id * 5) % SEATS];
 }
 
-/* Locks and returns the lane with this key if the thread has a seat in it. */
-ALWAYS_INLINE struct lane *thread_lock_lane(struct thread *self, const forebay_pool *pool, uint64_t key)
+/* Locks and returns the lane of this kind and value if the thread has a seat in it. */
+ALWAYS_INLINE struct lane *thread_lock_lane(struct thread *self, const forebay_pool *pool,
+                                            forebay_lane_kind kind, uint64_t value)
 {
-    struct seat *seat = thread_seat(self, pool, key);
+    struct seat *seat = thread_seat(self, pool, kind, value);
     if (unlikely(seat->pool_id != pool->id))
         return NULL;
     struct lane *lane = seat->lane;
     lock_take(&lane->lock);
-    if (likely(lane->key == key))
+    if (likely(lane->key == lane_key(kind, value)))
         return lane;
     lock_release(&lane->lock);
     return NULL;
