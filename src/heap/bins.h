@@ -46,43 +46,46 @@ ALWAYS_INLINE void bins_remove(struct bins *bins, struct block *block)
     bins->words &= ~((uint64_t)!bins->filled[word] << word);
 }
 
-/* The head of the first bin above this one that is not empty, or NULL. */
-ALWAYS_INLINE struct block *bins_above(const struct bins *bins, unsigned bin)
+/* The head of the first bin from this one on that is not empty, or NULL. Random sizes would mispredict a
+ * branch on whether that bin is in the same word, so arithmetic decides. */
+ALWAYS_INLINE struct block *bins_from(const struct bins *bins, unsigned bin)
 {
-    unsigned word = bin / BIN_WORD_BITS;
-    uint64_t filled = bins->filled[word] & (~(uint64_t)1 << (bin % BIN_WORD_BITS));
-    if (unlikely(!filled)) {
-        uint64_t words = bins->words & (~(uint64_t)1 << word);
-        if (!words)
-            return NULL;
-        word = (unsigned)__builtin_ctzll(words);
-        filled = bins->filled[word];
-    }
+    unsigned own_word = bin / BIN_WORD_BITS;
+    uint64_t from_bin = ~(uint64_t)0 << (bin % BIN_WORD_BITS);
+    unsigned first_word = own_word + !(bins->filled[own_word] & from_bin);
+    uint64_t words = bins->words & ~(uint64_t)0 << first_word;
+    if (unlikely(!words))
+        return NULL;
+    unsigned word = (unsigned)__builtin_ctzll(words);
+    uint64_t all_if_later = -(uint64_t)(word != own_word);
+    uint64_t filled = bins->filled[word] & (from_bin | all_if_later);
     return bins->heads[word * BIN_WORD_BITS + (unsigned)__builtin_ctzll(filled)];
 }
 
-/* A block of at least bytes, close to the best fit, or NULL. */
-ALWAYS_INLINE struct block *bins_find(const struct bins *bins, uint64_t bytes)
+ALWAYS_INLINE struct block *bins_above(const struct bins *bins, unsigned bin)
 {
-    enum { LOOKS = 4 };
-    unsigned bin = bin_of(bytes);
-    struct block *block = bins->heads[bin];
-    for (unsigned looks = 0; block && looks < LOOKS; looks++, block = block->next)
-        if (block->bytes >= bytes)
-            return block;
-    return bins_above(bins, bin);
+    return bin + 1 < BINS ? bins_from(bins, bin + 1) : NULL;
 }
 
 /* Walk the blocks from the bin of bytes upward. Take the next before removing a block. */
-static inline struct block *bins_first(const struct bins *bins, uint64_t bytes)
+ALWAYS_INLINE struct block *bins_first(const struct bins *bins, uint64_t bytes)
 {
-    unsigned bin = bin_of(bytes);
-    return bins->heads[bin] ? bins->heads[bin] : bins_above(bins, bin);
+    return bins_from(bins, bin_of(bytes));
 }
 
 static inline struct block *bins_next(const struct bins *bins, const struct block *block)
 {
     return block->next ? block->next : bins_above(bins, block->bin);
+}
+
+/* A block of at least bytes, close to the best fit, or NULL. Only the bin of bytes can hold a smaller one. */
+ALWAYS_INLINE struct block *bins_find(const struct bins *bins, uint64_t bytes)
+{
+    enum { LOOKS = 4 };
+    struct block *block = bins_first(bins, bytes);
+    for (unsigned looks = 1; likely(block) && unlikely(block->bytes < bytes); looks++)
+        block = looks < LOOKS ? bins_next(bins, block) : bins_above(bins, block->bin);
+    return block;
 }
 
 #endif

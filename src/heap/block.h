@@ -60,20 +60,30 @@ static inline void block_join(struct block *before, struct block *after)
         after->before = before;
 }
 
+/* block, unless that is NULL. The empty statement keeps the compiler from making a branch of the choice. */
+ALWAYS_INLINE struct block *block_or(struct block *block, struct block *otherwise)
+{
+    struct block *chosen = block ? block : otherwise;
+    __asm__("" : "+r"(chosen));
+    return chosen;
+}
+
+/* Whether a list goes on is a toss-up, so these two do not branch on it: with no next block, the store meant
+ * for that one goes to block, where it does no harm. */
 ALWAYS_INLINE void list_push(struct block **head, struct block *block)
 {
-    block->next = *head;
+    struct block *next = *head;
+    block_or(next, block)->link = &block->next;
+    block->next = next;
     block->link = head;
-    if (block->next)
-        block->next->link = &block->next;
     *head = block;
 }
 
 ALWAYS_INLINE void list_remove(struct block *block)
 {
-    *block->link = block->next;
-    if (block->next)
-        block->next->link = block->link;
+    struct block **link = block->link;
+    *link = block->next;
+    block_or(block->next, block)->link = link;
 }
 
 #endif

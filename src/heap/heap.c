@@ -184,11 +184,16 @@ ALWAYS_INLINE void absorb(struct heap *heap, struct block *block)
 ALWAYS_INLINE struct block *merge(struct heap *heap, struct block *block, enum side side)
 {
     struct bins *bins = &heap->bins[side];
-    if (block->after && block->after->state == BLOCK_FREE) {
+    /* Both are read first, so that a mispredicted branch on one does not delay the read of the other.
+     * The block itself stands in for a missing neighbour. */
+    assert(block->state == BLOCK_TAKEN);
+    bool after_is_free = block_or(block->after, block)->state == BLOCK_FREE;
+    bool before_is_free = block_or(block->before, block)->state == BLOCK_FREE;
+    if (after_is_free) {
         bins_remove(bins, block->after);
         absorb(heap, block);
     }
-    if (block->before && block->before->state == BLOCK_FREE) {
+    if (before_is_free) {
         block = block->before;
         bins_remove(bins, block);
         absorb(heap, block);

@@ -28,9 +28,9 @@ struct heap {
     uint64_t shelf_seq;
     uint64_t least_depth; /* of a shelf */
     struct shelf {
-        uint32_t top; /* a slot of the table */
-        int16_t room; /* below 0 after its depth has fallen */
-        int16_t depth;
+        uint32_t top;  /* the slot of its newest block's entry, which links to the next; or BARE_SLOT */
+        int16_t room;  /* for more blocks; below 0 after its depth has fallen */
+        int16_t depth; /* the most blocks that it may hold */
     } shelves[SHELVES];
     struct bins bins[SIDES];
     OWN_LINE struct entry first_entries[TABLE_FIRST_SLOTS];
@@ -93,6 +93,7 @@ ALWAYS_INLINE struct entry *heap_take(struct heap *heap, uint64_t bytes, uint64_
     if (likely(bytes < heap->shelf_below_bytes)) {
         struct entry *entries = heap->table.entries;
         struct shelf *shelf = &heap->shelves[size_class(bytes, SHELF_STEP_BITS)];
+        /* The shelf of its own size may hold a smaller block. Any on the next one fits. */
         shelf += entry_small_bytes(&entries[shelf->top]) < bytes;
         if (likely(shelf->top != BARE_SLOT)) {
             struct entry *entry = &entries[shelf->top];
@@ -127,6 +128,7 @@ static inline struct entry *heap_find_detached(const struct heap *heap, uint64_t
     return table_find(&heap->table, entry_name(address, TAG_BLOCK));
 }
 
+/* heap_put, with no try at a shelf. */
 void heap_merge(struct heap *heap, struct entry *entry, uint64_t seq);
 
 /* Frees a live or detached block. */
@@ -203,6 +205,7 @@ ALWAYS_INLINE void heap_recycle(struct heap *heap, struct block *block)
     heap->spares++;
 }
 
+/* Puts a block that is in no list in the bins, merged with its free neighbours, and returns the whole. */
 struct block *heap_merge_on(struct heap *heap, struct block *block, enum side side);
 
 #endif

@@ -7,7 +7,8 @@
 static struct block *new_block(struct heap *heap, uint64_t address, uint64_t bytes, uint64_t seq)
 {
     struct block *block = heap_new_record(heap);
-    *block = (struct block){.address = address, .bytes = bytes, .seq = seq, .number = block->number};
+    *block = (struct block){
+        .address = address, .bytes = bytes, .seq = seq, .state = BLOCK_TAKEN, .number = block->number};
     return block;
 }
 

@@ -108,6 +108,8 @@ ALWAYS_INLINE struct entry *table_insert(struct table *table, uint64_t key, uint
     return entry;
 }
 
+/* Leaves a marker for probes to pass, unless the next slot is empty. Then no probe goes further, so this slot
+ * and the markers just before it are emptied too. */
 ALWAYS_INLINE void table_remove(struct table *table, struct entry *entry)
 {
     size_t slot = (size_t)(entry - table->entries);
