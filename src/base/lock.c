@@ -6,6 +6,9 @@
 /* Each look at a lock takes its cache line from the holder, so they are a few pauses apart. */
 enum { SPIN_STEPS = 50, STEP_PAUSES = 8, YIELD_STEPS = 50, SLEEP_NS = 50000 };
 
+/* A write takes the line altogether, so a waiter asks for the lock only once the hold has proved long. */
+enum { PATIENT_STEPS = 2 };
+
 void spin(unsigned pauses)
 {
     while (pauses--) {
@@ -32,6 +35,20 @@ void lock_wait(struct lock *lock)
     /* The relaxed look keeps the cache line shared until an exchange may succeed. */
     for (unsigned step = 0; atomic_load_explicit(&lock->held, memory_order_relaxed) ||
                             atomic_exchange_explicit(&lock->held, true, memory_order_acquire);
-         step++)
+         step++) {
+        if (step >= PATIENT_STEPS && !atomic_load_explicit(&lock->wanted, memory_order_relaxed))
+            atomic_store_explicit(&lock->wanted, true, memory_order_relaxed);
         back_off(step);
+    }
+    atomic_store_explicit(&lock->wanted, false, memory_order_relaxed); /* other waiters raise it again */
+}
+
+void lock_give_way(struct lock *lock)
+{
+    if (!atomic_load_explicit(&lock->wanted, memory_order_relaxed))
+        return;
+    atomic_store_explicit(&lock->wanted, false, memory_order_relaxed);
+    lock_release(lock);
+    spin(2 * STEP_PAUSES); /* time for a waiter's next look */
+    lock_take(lock);
 }

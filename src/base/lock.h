@@ -7,6 +7,7 @@
 
 struct lock {
     atomic_bool held;
+    atomic_bool wanted; /* another thread is waiting. Only a hint, so always relaxed */
 };
 
 void lock_wait(struct lock *lock);
@@ -22,6 +23,9 @@ ALWAYS_INLINE void lock_release(struct lock *lock)
 {
     atomic_store_explicit(&lock->held, false, memory_order_release);
 }
+
+/* For a holder with much to do: lets go of the lock for a moment if another thread is waiting for it. */
+void lock_give_way(struct lock *lock);
 
 /* Idles the core for that many pauses, of some tens of nanoseconds each. */
 void spin(unsigned pauses);

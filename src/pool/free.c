@@ -7,13 +7,14 @@
 #include "pool/call.h"
 #include "pool/observe.h"
 
+/* One free that is off the fast path. */
 struct release {
     forebay_pool *pool;
     uint64_t address;
     struct call *call;       /* NULL on FOREBAY_STREAM_ORIGIN */
     struct lane *open_graph; /* on FOREBAY_STREAM_ORIGIN: the lane of a capture that may be open there */
     bool in_own_capture;     /* allocated and freed on one stream within one capture */
-    uint64_t live_bytes;
+    uint64_t live_bytes;     /* what the block counted for, once it is freed */
 };
 
 static forebay_status bad_pointer(uint64_t address)
@@ -24,6 +25,7 @@ static forebay_status bad_pointer(uint64_t address)
                 (void *)(uintptr_t)address);
 }
 
+/* Turns each use into a stamp, and drops those that the free need not wait for. */
 static void stamp_uses(struct parcel *parcel, const struct release *release, const struct lane *freer)
 {
     for (struct use **link = &parcel->uses; *link;) {
@@ -48,12 +50,19 @@ static struct lane *stream_before_capture(const struct lane *freer, const struct
     return freer && !from_same_capture ? freer->real : NULL;
 }
 
-/* With the owner's lock, a detached block and a promised place in the inbox. */
-static void deliver(struct release *release, struct lane *owner, struct entry *entry)
+static struct stamp stamp_of(struct lane *lane)
 {
-    struct lane *freer = release->call ? release->call->lane : NULL;
+    return (struct stamp){&lane->clock, clock_stamp(&lane->clock)};
+}
+
+/* Works out all the work that a freed block is behind. The owner's own goes in seq, which its heap can carry;
+ * any other lane's goes in a stamp or a use, and keeps the block out of that heap. */
+static struct parcel stamp_block(struct release *release, struct lane *owner, const struct entry *entry,
+                                 struct lane *freer)
+{
     struct parcel parcel = {.address = release->address, .uses = lane_uses(owner, entry)};
-    struct lane *behind[] = {freer ? freer : release->open_graph, stream_before_capture(freer, owner)};
+    struct lane *behind[] = {[STAMP_FREER] = freer ? freer : release->open_graph,
+                             [STAMP_BEFORE_CAPTURE] = stream_before_capture(freer, owner)};
     bool in_order = lane_reuses_in_order(release->pool, owner); /* if not, even its own clock is foreign */
     bool behind_owner = !freer || entry->key & ENTRY_OWNER_USES || owner->kind == FOREBAY_LANE_PER_THREAD ||
                         owner->kind == FOREBAY_LANE_GRAPH;
@@ -62,33 +71,73 @@ static void deliver(struct release *release, struct lane *owner, struct entry *e
         if (behind[i] == owner && in_order)
             behind_owner = true;
         else if (behind[i])
-            parcel.stamps[i] = (struct stamp){&behind[i]->clock, clock_stamp(&behind[i]->clock)};
+            parcel.stamps[i] = stamp_of(behind[i]);
     }
-    if (parcel.stamps[1].clock)
-        clock_ask(parcel.stamps[1].clock);
-    /* Otherwise it keeps the stamp that it was taken with: the freer's stream need not have waited for that.
-     */
-    parcel.seq = behind_owner && in_order ? clock_stamp(&owner->clock) : heap_taken_seq(&owner->heap, entry);
+    if (parcel.stamps[STAMP_BEFORE_CAPTURE].clock)
+        clock_ask(parcel.stamps[STAMP_BEFORE_CAPTURE].clock);
     if (!in_order && owner->kind == FOREBAY_LANE_GRAPH)
-        parcel.stamps[2] = (struct stamp){&owner->clock, clock_stamp(&owner->clock)};
+        parcel.stamps[STAMP_OWN_GRAPH] = stamp_of(owner);
+    /* With no new stamp of the owner's it keeps the old one, which the freer need not have waited for. */
+    parcel.seq = behind_owner && in_order ? clock_stamp(&owner->clock) : heap_taken_seq(&owner->heap, entry);
     release->in_own_capture |= freer == owner && owner->kind == FOREBAY_LANE_GRAPH;
     stamp_uses(&parcel, release, freer);
+    return parcel;
+}
 
+static bool is_behind_others(const struct parcel *parcel)
+{
+    return parcel->stamps[STAMP_FREER].clock || parcel->stamps[STAMP_BEFORE_CAPTURE].clock ||
+           parcel->stamps[STAMP_OWN_GRAPH].clock || parcel->uses;
+}
+
+/* With the owner's lock, a detached block and a promised place in the inbox. */
+static void deliver(struct release *release, struct lane *owner, struct entry *entry)
+{
+    struct lane *freer = release->call ? release->call->lane : NULL;
+    struct parcel parcel = stamp_block(release, owner, entry, freer);
     release->live_bytes = lane_block_live_bytes(owner, entry);
     owner->live_bytes -= release->live_bytes;
-    owner->counts.origin_frees += !freer;
-    owner->counts.own_frees += freer == owner;
-    owner->counts.lost += freer && freer != owner;
-    if (parcel.stamps[0].clock || parcel.stamps[1].clock || parcel.stamps[2].clock || parcel.uses) {
-        inbox_add(owner, &parcel, heap_block_bytes(&owner->heap, entry));
+    if (!freer)
+        owner->counts.origin_frees++;
+    else if (freer == owner)
+        owner->counts.own_frees++;
+    else
+        owner->counts.lost++;
+
+    if (is_behind_others(&parcel)) {
+        *inbox_add(owner, heap_block_bytes(&owner->heap, entry)) = parcel;
     } else {
         inbox_withdraw(owner);
         heap_put(&owner->heap, entry, parcel.seq);
     }
-    if (!freer && owner->live_bytes < owner->low_water_bytes && in_order)
+    if (!freer && owner->live_bytes < owner->low_water_bytes && lane_reuses_in_order(release->pool, owner))
         clock_ask(&owner->clock); /* nothing may be recorded on the origin now */
 }
 
+/* The usual foreign free: from one stream to another, outside any capture, of a block with no uses. */
+static bool is_plain(const struct release *release, const struct lane *owner, const struct entry *entry)
+{
+    const struct call *call = release->call;
+    return call && !call->capturing && call->lane != owner && owner->kind != FOREBAY_LANE_GRAPH &&
+           lane_reuses_in_order(release->pool, owner) && !(entry->key & (ENTRY_HAS_USES | ENTRY_OWNER_USES));
+}
+
+/* What deliver comes to for a plain free, in few enough steps that other freers seldom find the lock held. */
+static void deliver_plain(struct release *release, struct lane *owner, struct entry *entry)
+{
+    struct parcel *parcel = inbox_add(owner, heap_block_bytes(&owner->heap, entry));
+    parcel->address = release->address;
+    parcel->seq = owner->kind == FOREBAY_LANE_PER_THREAD ? clock_stamp(&owner->clock)
+                                                         : heap_taken_seq(&owner->heap, entry);
+    parcel->uses = NULL;
+    parcel->stamps[STAMP_FREER] = stamp_of(release->call->lane);
+    parcel->stamps[STAMP_BEFORE_CAPTURE] = parcel->stamps[STAMP_OWN_GRAPH] = (struct stamp){0};
+    release->live_bytes = lane_block_live_bytes(owner, entry);
+    owner->live_bytes -= release->live_bytes;
+    owner->counts.lost++;
+}
+
+/* Lets go of the owner's lock while the observer runs, so the detached entry must be found again. */
 static forebay_status observe(const struct release *release, struct lane *owner, struct entry **entry)
 {
     const struct call *call = release->call;
@@ -106,12 +155,15 @@ static forebay_status observe(const struct release *release, struct lane *owner,
     return status;
 }
 
-/* Gives the owner pinned if the block was freed, which FOREBAY_E_CORRUPTED does not rule out. */
+/* Sets *freed_from to the owner if the block was freed, which FOREBAY_E_CORRUPTED does not rule out. With no
+ * call, the owner is then pinned. */
 static forebay_status release_block(struct release *release, struct lane **freed_from)
 {
-    struct lane *owner = lanes_lock_owner(release->pool, release->address);
+    struct lane *owner = owners_find(&release->pool->owners, release->address);
     if (!owner)
         return bad_pointer(release->address);
+    lane_prefetch_for_free(owner, release->address);
+    lock_take(&owner->lock);
     struct entry *entry = heap_find(&owner->heap, release->address);
     if (!entry || !inbox_promise(owner)) {
         lock_release(&owner->lock);
@@ -119,7 +171,10 @@ static forebay_status release_block(struct release *release, struct lane **freed
     }
     heap_detach(entry);
     forebay_status status = release->pool->observer ? observe(release, owner, &entry) : FOREBAY_OK;
-    deliver(release, owner, entry);
+    if (likely(is_plain(release, owner, entry)))
+        deliver_plain(release, owner, entry);
+    else
+        deliver(release, owner, entry);
     if (!release->call)
         lane_pin(owner); /* keeps the pool, as a call's own lane does */
     lock_release(&owner->lock);
@@ -144,7 +199,8 @@ static bool note_free(const struct call *call, const struct lane *owner, uint64_
     bool foreign = owner != lane;
     if (foreign)
         atomic_fetch_add(&lane->foreign_frees, 1);
-    if (lane->kind == FOREBAY_LANE_READY ? call->stream == FOREBAY_STREAM_ALL : foreign) {
+    /* Not by its kind, which shares a cache line with the lock that other freers take. */
+    if (lane == call->pool->ready ? call->stream == FOREBAY_STREAM_ALL : foreign) {
         atomic_fetch_add(&lane->unsent_blocks, 1);
         atomic_fetch_add(&lane->unsent_bytes, bytes);
     }
@@ -272,6 +328,7 @@ static NOINLINE forebay_status free_carefully(forebay_pool *pool, void *ptr, for
                                            : free_on_stream(pool, (uintptr_t)ptr, stream);
 }
 
+/* Of a block that the locked lane does not have live, or that other streams use. */
 static NOINLINE forebay_status free_elsewhere(forebay_pool *pool, void *ptr, forebay_stream stream,
                                               struct lane *lane)
 {

@@ -2,30 +2,17 @@
 #include "base/host.h"
 #include "pool/lane.h"
 
-bool inbox_promise(struct lane *lane)
+bool inbox_grow(struct lane *lane)
 {
     size_t capacity = lane->inbox.capacity;
-    if (lane->inbox.count + lane->inbox.promised == capacity) {
-        size_t grown = capacity * 2 + 8;
-        struct parcel *parcels =
-            host_grow(lane->inbox.parcels, capacity * sizeof *parcels, grown * sizeof *parcels);
-        if (!parcels)
-            return false;
-        lane->inbox.parcels = parcels;
-        lane->inbox.capacity = grown;
-    }
-    lane->inbox.promised++;
+    size_t grown = capacity * 2 + 8;
+    struct parcel *parcels =
+        host_grow(lane->inbox.parcels, capacity * sizeof *parcels, grown * sizeof *parcels);
+    if (!parcels)
+        return false;
+    lane->inbox.parcels = parcels;
+    lane->inbox.capacity = grown;
     return true;
-}
-
-void inbox_add(struct lane *lane, const struct parcel *parcel, uint64_t bytes)
-{
-    lane->inbox.promised--;
-    lane->inbox.parcels[lane->inbox.count++] = *parcel;
-    lane->inbox.bytes += bytes;
-    /* Relaxed: it is only ever prefetched. */
-    atomic_store_explicit(&lane->inbox.next_place, (uintptr_t)&lane->inbox.parcels[lane->inbox.count],
-                          memory_order_relaxed);
 }
 
 struct entry *inbox_remove(struct lane *lane, size_t index)
@@ -123,20 +110,25 @@ static bool is_settled(struct stamp stamp, void *user)
 
 bool inbox_collect(struct lane *lane, const struct awaited *waited)
 {
-    enum { AHEAD = 8 };
-    size_t before = lane->inbox.count;
-    for (size_t i = before; i-- > 0;) {
+    enum { AHEAD = 8, STRETCH = 16 };
+    bool any = false;
+    for (size_t i = lane->inbox.count; i-- > 0;) {
         /* Other cores wrote the parcels and their entries. */
         if (i >= (size_t)2 * AHEAD)
             prefetch_to_write((uintptr_t)&lane->inbox.parcels[i - (size_t)2 * AHEAD]);
         if (i >= AHEAD)
             table_prefetch(table_hint(&lane->heap.table), lane->inbox.parcels[i - AHEAD].address);
         struct collection collection = {.waited = waited};
-        if (!parcel_each_stamp(&lane->inbox.parcels[i], is_settled, &collection))
-            continue;
-        uint64_t seq = collection.behind_wait ? clock_stamp(&lane->clock) : lane->inbox.parcels[i].seq;
-        heap_put(&lane->heap, inbox_remove(lane, i), seq);
-        lane->inbox.collected++;
+        if (parcel_each_stamp(&lane->inbox.parcels[i], is_settled, &collection)) {
+            uint64_t seq = collection.behind_wait ? clock_stamp(&lane->clock) : lane->inbox.parcels[i].seq;
+            heap_put(&lane->heap, inbox_remove(lane, i), seq);
+            lane->inbox.collected++;
+            any = true;
+        }
+        if (i && i % STRETCH == 0) {
+            lock_give_way(&lane->lock);        /* or every freer would soon be waiting for this lane */
+            i = min_u64(i, lane->inbox.count); /* another thread may have collected too */
+        }
     }
-    return lane->inbox.count != before;
+    return any;
 }

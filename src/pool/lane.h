@@ -19,12 +19,19 @@ struct use {
     bool origin_only; /* and the free need wait for it only if made on FOREBAY_STREAM_ORIGIN */
 };
 
+enum {
+    STAMP_FREER,
+    STAMP_BEFORE_CAPTURE, /* of a freer that is capturing: its stream's work from before the capture */
+    STAMP_OWN_GRAPH,      /* of a pinned block from a capture */
+    PARCEL_STAMPS
+};
+
 /* A detached block, with what it is behind. */
 struct parcel {
     uint64_t address;
     uint64_t seq; /* on its own lane's clock */
     struct use *uses;
-    struct stamp stamps[3]; /* the freer's, its stream's from before a capture, and its own graph's */
+    struct stamp stamps[PARCEL_STAMPS];
 };
 
 struct lane_counts {
@@ -110,6 +117,19 @@ static inline void lane_unpin(struct lane *lane)
     atomic_fetch_sub(&lane->pins, 1);
 }
 
+/* Starts to fetch all that a foreign free of address touches under the lane's lock. Other cores have those
+ * lines, and each miss under the lock keeps other freers waiting. Relaxed: a stale hint wastes a prefetch. */
+ALWAYS_INLINE void lane_prefetch_for_free(const struct lane *lane, uint64_t address)
+{
+    prefetch_to_write((uintptr_t)&lane->inbox);
+    __builtin_prefetch(&lane->clock.next);
+    __builtin_prefetch(&lane->heap.table);
+    table_prefetch(atomic_load_explicit(&lane->heap.hint, memory_order_relaxed), address);
+    uintptr_t place = atomic_load_explicit(&lane->inbox.next_place, memory_order_relaxed);
+    prefetch_to_write(place);
+    prefetch_to_write(place + sizeof(struct parcel) - 1);
+}
+
 /* ---- With the lane's lock held ---- */
 
 ALWAYS_INLINE uint64_t lane_block_live_bytes(const struct lane *lane, const struct entry *entry)
@@ -178,14 +198,34 @@ static inline uint64_t lane_cached_bytes(const struct lane *lane)
 
 /* ---- The inbox, with the lane's lock held ---- */
 
+/* For inbox_promise. */
+bool inbox_grow(struct lane *lane);
+
 /* Keeps a place for one parcel. False when host memory is out. */
-bool inbox_promise(struct lane *lane);
-/* Both use up a promise. */
-void inbox_add(struct lane *lane, const struct parcel *parcel, uint64_t bytes);
+static inline bool inbox_promise(struct lane *lane)
+{
+    if (unlikely(lane->inbox.count + lane->inbox.promised == lane->inbox.capacity) && !inbox_grow(lane))
+        return false;
+    lane->inbox.promised++;
+    return true;
+}
+
+/* Both use up a promise. inbox_add returns the place, which the caller fills with a block of that size. */
+static inline struct parcel *inbox_add(struct lane *lane, uint64_t bytes)
+{
+    struct parcel *place = &lane->inbox.parcels[lane->inbox.count++];
+    lane->inbox.promised--;
+    lane->inbox.bytes += bytes;
+    /* Relaxed: it is only ever prefetched. */
+    atomic_store_explicit(&lane->inbox.next_place, (uintptr_t)(place + 1), memory_order_relaxed);
+    return place;
+}
+
 static inline void inbox_withdraw(struct lane *lane)
 {
     lane->inbox.promised--;
 }
+
 /* Forgets a parcel and its uses; the last parcel takes its place. Returns its block's entry. */
 struct entry *inbox_remove(struct lane *lane, size_t index);
 void inbox_clear(struct lane *lane);
@@ -205,7 +245,8 @@ struct awaited {
 
 void inbox_survey(struct lane *lane, struct awaited *awaited);
 /* Moves into the heap each parcel whose stamps are done, or that the lane's stream has been made to wait
- * for, as waited (or NULL) says. Returns whether there was one. */
+ * for, as waited (or NULL) says. Returns whether there was one. Between parcels it may let go of the lock for
+ * a moment, so the lane must be pinned, or the pool's lock held. */
 bool inbox_collect(struct lane *lane, const struct awaited *waited);
 
 /* With the lock not held: asks the driver about what the inbox is behind. */
