@@ -66,6 +66,7 @@ static forebay_status alloc_in_call(struct call *call, const struct request *req
     return FOREBAY_OK;
 }
 
+/* Counts down option fail_nth. */
 static bool is_told_to_refuse(forebay_pool *pool)
 {
     uint64_t left = pool_care(pool) & CARE_FAIL_NTH ? atomic_load(&pool->calls_to_refusal) : 0;
@@ -105,6 +106,7 @@ static bool handler_retries(forebay_pool *pool, forebay_status status, size_t by
     return answer == FOREBAY_OOM_RETRY;
 }
 
+/* Tries for as long as the out-of-memory handler asks. */
 static forebay_status alloc_or_spill(forebay_pool *pool, const struct request *request, forebay_stream stream,
                                      void **ptr)
 {
@@ -138,6 +140,7 @@ static forebay_status refuse_oversize(forebay_pool *pool, size_t bytes)
     return status;
 }
 
+/* stream may be FOREBAY_STREAM_ALL, which asks for a ready-now block. */
 static NOINLINE forebay_status alloc_carefully(forebay_pool *pool, size_t bytes, size_t alignment,
                                                forebay_stream stream, void **ptr)
 {
@@ -188,8 +191,8 @@ static NOINLINE forebay_status finish_alloc(forebay_pool *pool, struct lane *lan
     return FOREBAY_OK;
 }
 
-static NOINLINE forebay_status alloc_on_named_stream(forebay_pool *pool, size_t bytes, size_t alignment,
-                                                     forebay_stream stream, void **ptr)
+static NOINLINE forebay_status alloc_off_fast_path(forebay_pool *pool, size_t bytes, size_t alignment,
+                                                   forebay_stream stream, void **ptr)
 {
     if (stream != FOREBAY_STREAM_ORIGIN && stream != FOREBAY_STREAM_ALL)
         return alloc_carefully(pool, bytes, alignment, stream, ptr);
@@ -218,7 +221,7 @@ ALWAYS_INLINE forebay_status alloc(forebay_pool *pool, size_t bytes, size_t alig
         }
         lock_release(&lane->lock);
     }
-    return alloc_on_named_stream(pool, bytes, alignment, stream, ptr);
+    return alloc_off_fast_path(pool, bytes, alignment, stream, ptr);
 }
 
 forebay_status forebay_alloc(forebay_pool *pool, size_t bytes, forebay_stream stream, void **ptr)
@@ -231,7 +234,7 @@ forebay_status forebay_alloc_aligned(forebay_pool *pool, size_t bytes, size_t al
 {
     return likely(alignment <= MAX_ALIGNMENT && !(alignment & (alignment - 1)))
                ? alloc(pool, bytes, alignment, stream, ptr)
-               : alloc_on_named_stream(pool, bytes, alignment, stream, ptr);
+               : alloc_off_fast_path(pool, bytes, alignment, stream, ptr);
 }
 
 forebay_status forebay_alloc_ready(forebay_pool *pool, size_t bytes, size_t alignment, void **ptr)

@@ -56,10 +56,10 @@ struct call {
     CUstream stream;   /* as the driver names it; FOREBAY_STREAM_ALL for the ready lane */
     bool can_queue;    /* a record or a wait on stream breaks no capture */
     bool capturing;
-    bool guest; /* the legacy stream or PTDS, with another context current */
-    bool late;  /* the PTDS of a thread whose exit hook has run */
-    bool calm;  /* lane_is_calm, when the call began */
-    bool entered;
+    bool guest;   /* the legacy stream or PTDS, with another context current */
+    bool late;    /* the PTDS of a thread whose exit hook has run */
+    bool calm;    /* lane_is_calm, when the call began */
+    bool entered; /* see call_enter */
     struct visit visit;
 };
 
