@@ -3,8 +3,9 @@
 #include <sched.h>
 #include <time.h>
 
-/* Each look at a lock takes its cache line from the holder, so they are a few pauses apart. */
-enum { SPIN_STEPS = 50, STEP_PAUSES = 8, YIELD_STEPS = 50, SLEEP_NS = 50000 };
+/* Each look at a lock takes its cache line from the holder, so they are a few pauses apart. Most holders are
+ * back long before a sleep would end, so a waiter sleeps only after many yields. */
+enum { SPIN_STEPS = 50, STEP_PAUSES = 8, YIELD_STEPS = 500, SLEEP_NS = 50000 };
 
 /* A write takes the line altogether, so a waiter asks for the lock only once the hold has proved long. */
 enum { PATIENT_STEPS = 2 };
