@@ -122,6 +122,8 @@ static forebay_status open_graph_lane(struct call *call, struct lane_name *name,
 {
     bool made = false;
     forebay_status status = call_enter(call);
+    if (!status && call->stream != CU_STREAM_PER_THREAD)
+        status = check_stream_context(call);
     if (!status)
         status = capture_watch(&call->pool->context, call->stream, name->value);
     if (!status)

@@ -183,6 +183,17 @@ TEST(a_stream_of_another_context_is_refused)
     pool_end(pool);
 }
 
+SIM_TEST(a_capturing_stream_of_another_context_is_refused_as_such)
+{
+    forebay_pool *pool = pool_new("");
+    test_use_device(1);
+    CUstream foreign = test_stream();
+    test_capture_begin(foreign);
+    CHECK_STATUS(try_alloc(pool, 256, foreign), FOREBAY_E_WRONG_CONTEXT);
+    test_capture_end_and_drop(foreign);
+    pool_end(pool);
+}
+
 SIM_TEST(a_handle_that_passes_to_another_device_is_refused)
 {
     forebay_pool *pool = pool_new("");
