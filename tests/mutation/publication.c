@@ -37,6 +37,29 @@ SIM_TEST(a_finished_stamp_passes_on_what_its_finisher_saw)
     intruder_join();
 }
 
+static void *used_block;
+static int freers_word; /* stands for the use's stamp, which whoever sees the reference go must see too */
+
+static void free_used_block(void)
+{
+    freers_word = 1;
+    CHECK_OK(forebay_free(pool, used_block, FOREBAY_STREAM_LEGACY));
+}
+
+SIM_TEST(a_dropped_reference_passes_on_what_its_freer_did)
+{
+    CHECK_OK(forebay_pool_create("", &pool));
+    CHECK_OK(forebay_alloc(pool, 256, FOREBAY_STREAM_LEGACY, &used_block));
+    CHECK_OK(forebay_use(pool, used_block, test_stream()));
+    struct lane *user = atomic_load(&pool->lanes);
+    CHECK_EQ(atomic_load(&user->references), 1);
+    intruder_start(free_used_block);
+    intruder_let_in();
+    CHECK_EQ(atomic_load(&user->references), 0);
+    CHECK_EQ(freers_word, 1);
+    intruder_join();
+}
+
 static void check_destroy_frees_the_pool(void)
 {
     CHECK_OK(forebay_pool_destroy(pool));
