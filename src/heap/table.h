@@ -72,10 +72,9 @@ ALWAYS_INLINE uint64_t entry_small_bytes(const struct entry *entry)
     return entry->key & (LARGE_BYTES - GRAIN_BYTES);
 }
 
-/* Multiplying by 2^64 over the golden ratio spreads evenly spaced addresses. */
 ALWAYS_INLINE size_t home_slot(uint64_t name, unsigned shift)
 {
-    return rotate_left(name, 64 - ENTRY_ADDRESS_SHIFT) * 0x9E3779B97F4A7C15U >> shift;
+    return rotate_left(name, 64 - ENTRY_ADDRESS_SHIFT) * GOLDEN_MULTIPLIER >> shift;
 }
 
 ALWAYS_INLINE size_t table_slots(const struct table *table)

@@ -2,8 +2,8 @@
 
 static uint64_t priority(const struct tree_node *node)
 {
-    uint64_t mixed = (uintptr_t)node * 0x9E3779B97F4A7C15U;
-    return (mixed ^ mixed >> 32) * 0x9E3779B97F4A7C15U;
+    uint64_t mixed = (uintptr_t)node * GOLDEN_MULTIPLIER;
+    return (mixed ^ mixed >> 32) * GOLDEN_MULTIPLIER;
 }
 
 static struct tree_node **toward(struct tree_node *from, const struct tree_node *node)

@@ -8,7 +8,7 @@ enum { FIRST_CHAINS = 64, FEWEST_TO_TIDY = 32 };
 
 static struct lane **chain_of(struct lane **chains, size_t chain_count, uint64_t key)
 {
-    return &chains[(key * 0x9E3779B97F4A7C15U >> 32) % chain_count];
+    return &chains[(key * GOLDEN_MULTIPLIER >> 32) % chain_count];
 }
 
 static struct lane *find_locked(forebay_pool *pool, const struct lane_name *name)

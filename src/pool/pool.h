@@ -177,16 +177,8 @@ void lanes_destroy(forebay_pool *pool, bool context_alive);
 static inline struct lane *lanes_lock_owner(forebay_pool *pool, uint64_t address)
 {
     struct lane *owner = owners_find(&pool->owners, address);
-    if (!owner)
-        return NULL;
-    /* Other cores have these lines. Fetch them before the lock, so that it is held only for a moment. */
-    prefetch_to_write((uintptr_t)&owner->inbox);
-    table_prefetch(atomic_load_explicit(&owner->heap.hint, memory_order_relaxed), address);
-    uintptr_t place = atomic_load_explicit(&owner->inbox.next_place, memory_order_relaxed);
-    prefetch_to_write(place);
-    prefetch_to_write(place + sizeof(struct parcel) - 1);
-
-    lock_take(&owner->lock);
+    if (owner)
+        lock_take(&owner->lock);
     return owner;
 }
 
