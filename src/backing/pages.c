@@ -13,7 +13,8 @@
 static uint64_t default_page_bytes(uint64_t capacity_bytes)
 {
     enum { PAGES_WANTED = 1024 };
-    return min_u64((uint64_t)1 << log2_floor(max_u64(capacity_bytes / PAGES_WANTED, 2 * MIB)), 8 * MIB);
+    return min_u64((uint64_t)1 << log2_floor(max_u64(capacity_bytes / PAGES_WANTED, LEAST_PAGE_BYTES)),
+                   8 * MIB);
 }
 
 static forebay_status require(CUdevice device, CUdevice_attribute attribute, const char *option)

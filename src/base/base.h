@@ -17,6 +17,7 @@
 #define KIB ((uint64_t)1 << 10)
 #define MIB ((uint64_t)1 << 20)
 #define GIB ((uint64_t)1 << 30)
+#define LEAST_PAGE_BYTES (2 * MIB) /* of device memory; every page is a multiple of it */
 #define CACHE_LINE_BYTES 64
 #define OWN_LINE _Alignas(CACHE_LINE_BYTES) /* the member starts a cache line */
 

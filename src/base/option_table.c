@@ -130,7 +130,7 @@ static const char *set_devices(uint64_t *field, struct slice text)
 
 static bool is_page_size(struct option_size size)
 {
-    return size.unit == SIZE_BYTES && size.bytes >= 2 * MIB && size.bytes <= GIB &&
+    return size.unit == SIZE_BYTES && size.bytes >= LEAST_PAGE_BYTES && size.bytes <= GIB &&
            size.bytes == power_of_two_ceil(size.bytes);
 }
 

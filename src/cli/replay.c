@@ -11,7 +11,7 @@
 #include <string.h>
 
 #define MOST_RUNS 100000
-#define LIMIT_STEP_BYTES (2 * MIB) /* the smallest page */
+#define LIMIT_STEP_BYTES LEAST_PAGE_BYTES
 
 static const char usage[] =
     "Usage: forebay replay FILE [--options OPTIONS] [--sim] [--json] [--repeat N] [--find-limit]\n"

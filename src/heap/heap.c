@@ -110,11 +110,20 @@ ALWAYS_INLINE struct block *split(struct heap *heap, struct block *block, uint64
     return rest;
 }
 
+/* Whether a block may serve requests up to a quarter smaller than itself. Not if it ends just inside a page:
+ * its unused end alone would keep that page from moving. */
+ALWAYS_INLINE bool suits_a_shelf(uint64_t address, uint64_t bytes)
+{
+    uint64_t bytes_in_last_page = (address + bytes - 1) % LEAST_PAGE_BYTES + 1;
+    return bytes < LARGE_BYTES &&
+           likely(bytes_in_last_page > bytes / 4 + GRAIN_BYTES || bytes_in_last_page >= bytes);
+}
+
 /* Makes the first bytes of a block that has left the bins live. */
 ALWAYS_INLINE struct entry *make_live(struct heap *heap, struct bins *bins, struct block *block,
                                       uint64_t bytes, uint64_t requested_bytes)
 {
-    bool small = bytes < LARGE_BYTES;
+    bool small = suits_a_shelf(block->address, bytes); /* the entry of any other is as a large block's */
     if (likely(block->bytes > bytes))
         bins_insert(bins, split(heap, block, bytes));
     block->state = BLOCK_TAKEN;
@@ -135,7 +144,7 @@ struct entry *heap_take_from_bins(struct heap *heap, uint64_t bytes, uint64_t re
     /* Once blocks are being reused, carve them to the size of a shelf, where any request of it will fit. */
     if (bytes < heap->shelf_below_bytes && heap->shelf_seq) {
         uint64_t rounded = round_up(bytes, (uint64_t)1 << (log2_floor(bytes) - SHELF_STEP_BITS));
-        bytes = rounded <= block->bytes && rounded < LARGE_BYTES ? rounded : bytes;
+        bytes = rounded <= block->bytes && suits_a_shelf(block->address, rounded) ? rounded : bytes;
     }
     bins_remove(bins, block);
     return make_live(heap, bins, block, bytes, requested_bytes);

@@ -64,7 +64,7 @@ ALWAYS_INLINE uint64_t entry_address(const struct entry *entry)
     return entry->key >> ENTRY_ADDRESS_SHIFT << GRAIN_SHIFT;
 }
 
-/* 0 for a large block. */
+/* 0 for a large block, and for a small one that must stay off the shelves. */
 ALWAYS_INLINE uint64_t entry_small_bytes(const struct entry *entry)
 {
     _Static_assert(ENTRY_SIZE_SHIFT == GRAIN_SHIFT && LARGE_BYTES == 1 << ENTRY_ADDRESS_SHIFT,

@@ -200,3 +200,30 @@ TEST_WITH(the_validator_sees_a_damaged_record, TEST_BARE)
     block->bytes += GRAIN_BYTES;
     CHECK(heap_check(&heap));
 }
+
+/* Such a page could not move, though no live block would be seen to touch it. */
+TEST_WITH(a_block_larger_than_its_request_reaches_no_further_page, TEST_BARE)
+{
+    enum { ROUNDS = 200000, SLOTS = 64 };
+    static struct heap own;
+    uint64_t addresses[SLOTS] = {0};
+    uint64_t larger = 0;
+    heap_init(&own);
+    CHECK(heap_reserve(&own));
+    heap_add_span(&own, &(struct span){.address = BASE, .bytes = SLOTS * MIB * 2, .side = SIDE_SMALL});
+    for (uint64_t round = 1; round <= ROUNDS; round++) {
+        uint64_t *address = &addresses[below(SLOTS)];
+        uint64_t bytes = GRAIN_BYTES * (1 + below((LARGE_BYTES / GRAIN_BYTES >> below(12)) - 1));
+        if (*address)
+            heap_put(&own, heap_find(&own, *address), round);
+        const struct entry *entry = heap_take(&own, bytes, bytes);
+        CHECK(entry);
+        *address = entry_address(entry);
+        uint64_t given_bytes = heap_block_bytes(&own, entry);
+        larger += given_bytes > bytes;
+        CHECK_EQ((*address + given_bytes - 1) / (2 * MIB), (*address + bytes - 1) / (2 * MIB));
+    }
+    CHECK_GT(larger, ROUNDS / 4);
+    CHECK(!heap_check(&own));
+    heap_clear(&own);
+}
