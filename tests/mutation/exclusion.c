@@ -124,6 +124,42 @@ SIM_TEST(the_end_of_one_countdown_to_refusal_does_not_cancel_the_next)
     be_refused();
 }
 
+static void change_headroom(void)
+{
+    CHECK_OK(forebay_pool_configure(pool, "headroom=0"));
+}
+
+static void clear_handler(void)
+{
+    CHECK_OK(forebay_pool_set_oom_handler(pool, NULL, NULL));
+}
+
+TEST_EACH(settings_change_under_the_pools_lock, TEST_SIM_ONLY, 2)
+{
+    start_pool("");
+    intruder_start(test_variant ? change_headroom : clear_handler);
+    pthread_mutex_lock(&pool->lock);
+    check_intruder_is_kept_out();
+    pthread_mutex_unlock(&pool->lock);
+    intruder_join();
+}
+
+static void look_for_a_hole(void)
+{
+    CHECK(census_hole_may_open(pool, 256));
+}
+
+SIM_TEST(a_look_at_other_threads_blocks_takes_their_lanes_locks)
+{
+    struct lane *lane = start_pool("");
+    atomic_store(&pool->crowded, true);
+    intruder_start(look_for_a_hole);
+    lock_take(&lane->lock);
+    check_intruder_is_kept_out();
+    lock_release(&lane->lock);
+    intruder_join();
+}
+
 static void destroy(void)
 {
     CHECK_OK(forebay_pool_destroy(pool));
