@@ -124,6 +124,15 @@ SIM_TEST(the_end_of_one_countdown_to_refusal_does_not_cancel_the_next)
     be_refused();
 }
 
+static void check_waits_for_the_pools_lock(void (*action)(void))
+{
+    intruder_start(action);
+    pthread_mutex_lock(&pool->lock);
+    check_intruder_is_kept_out();
+    pthread_mutex_unlock(&pool->lock);
+    intruder_join();
+}
+
 static void change_headroom(void)
 {
     CHECK_OK(forebay_pool_configure(pool, "headroom=0"));
@@ -137,11 +146,7 @@ static void clear_handler(void)
 TEST_EACH(settings_change_under_the_pools_lock, TEST_SIM_ONLY, 2)
 {
     start_pool("");
-    intruder_start(test_variant ? change_headroom : clear_handler);
-    pthread_mutex_lock(&pool->lock);
-    check_intruder_is_kept_out();
-    pthread_mutex_unlock(&pool->lock);
-    intruder_join();
+    check_waits_for_the_pools_lock(test_variant ? change_headroom : clear_handler);
 }
 
 static void look_for_a_hole(void)
@@ -202,11 +207,7 @@ SIM_TEST(a_lost_pool_gives_back_its_pages_under_its_lock)
 {
     start_pool("");
     test_reset_device(0);
-    intruder_start(release_lost);
-    pthread_mutex_lock(&pool->lock);
-    check_intruder_is_kept_out();
-    pthread_mutex_unlock(&pool->lock);
-    intruder_join();
+    check_waits_for_the_pools_lock(release_lost);
 }
 
 static void fence_ready_lane(void)
