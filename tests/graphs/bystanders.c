@@ -4,7 +4,7 @@
 static void finish_capture(CUstream stream)
 {
     test_spin(stream, 1000);
-    CUgraphExec graph = capture_end(stream);
+    CUgraphExec graph = test_capture_end(stream);
     launch(graph, stream);
     graph_destroy(graph);
 }

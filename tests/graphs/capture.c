@@ -35,16 +35,6 @@ void capture_begin(CUstream stream)
     CHECK_CUDA(driver.cuStreamBeginCapture(stream, mode));
 }
 
-CUgraphExec capture_end(CUstream stream)
-{
-    CUgraph graph = NULL;
-    CUgraphExec executable = NULL;
-    CHECK_CUDA(driver.cuStreamEndCapture(stream, &graph));
-    CHECK_CUDA(driver.cuGraphInstantiateWithFlags(&executable, graph, 0));
-    CHECK_CUDA(driver.cuGraphDestroy(graph));
-    return executable;
-}
-
 void launch(CUgraphExec graph, CUstream stream)
 {
     CHECK_CUDA(driver.cuGraphLaunch(graph, stream));

@@ -16,8 +16,6 @@ void for_each_capture(void (*body)(CUstream stream));
 
 /* In the mode of the moment. */
 void capture_begin(CUstream stream);
-/* Fails if the capture was broken. Only the executable is kept: the graph itself is destroyed. */
-CUgraphExec capture_end(CUstream stream);
 void launch(CUgraphExec graph, CUstream stream);
 void graph_destroy(CUgraphExec graph);
 

@@ -33,7 +33,7 @@ GRAPH_TEST(a_graph_replays_after_others_have_filled_the_pool_and_then_gives_its_
     char *block = ALLOC(pool, PAGE, stream);
     write_and_read(stream, block, PAGE);
     FREE(pool, block, stream);
-    CUgraphExec graph = capture_end(stream);
+    CUgraphExec graph = test_capture_end(stream);
     CHECK_EQ(stats_of(pool).capture_calls, 2);
     check_graph_holds(pool, graph, 1);
 }
@@ -48,7 +48,7 @@ GRAPH_TEST(a_thousand_pairs_in_one_capture_cost_one_block)
             write_and_read(stream, block, PAGE);
         FREE(pool, block, stream);
     }
-    check_graph_holds(pool, capture_end(stream), 1);
+    check_graph_holds(pool, test_capture_end(stream), 1);
 }
 
 GRAPH_TEST(a_block_from_before_the_capture_stays_with_the_graph_that_frees_or_uses_it)
@@ -64,7 +64,7 @@ GRAPH_TEST(a_block_from_before_the_capture_stays_with_the_graph_that_frees_or_us
     write_and_read(stream, used, PAGE);
     FREE(pool, own, stream);
     FREE(pool, foreign, stream);
-    CUgraphExec graph = capture_end(stream);
+    CUgraphExec graph = test_capture_end(stream);
     FREE(pool, used, other);
     stream_destroy(other);
     check_graph_holds(pool, graph, 3);
@@ -80,7 +80,7 @@ GRAPH_TEST(a_block_from_a_capture_stays_with_the_graph_wherever_it_is_freed)
         blocks[i] = ALLOC(pool, PAGE, stream);
         write_and_read(stream, blocks[i], PAGE);
     }
-    CUgraphExec graph = capture_end(stream);
+    CUgraphExec graph = test_capture_end(stream);
     for (size_t i = 0; i < COUNT_OF(frees); i++)
         FREE(pool, blocks[i], frees[i]);
     check_graph_holds(pool, graph, COUNT_OF(frees));
@@ -94,7 +94,7 @@ GRAPH_TEST(a_live_block_outlives_its_graph)
     char *result = ALLOC(pool, PAGE, stream), *scratch = ALLOC(pool, PAGE, stream);
     paint(stream, result, PAGE, seed);
     FREE(pool, scratch, stream);
-    CUgraphExec graph = capture_end(stream);
+    CUgraphExec graph = test_capture_end(stream);
     launch(graph, stream);
     graph_destroy(graph);
     check_comes_back(pool, PAGE);
@@ -117,7 +117,7 @@ GRAPH_TEST(free_on_the_origin_of_a_graphs_block_waits_for_the_stream_that_captur
     capture_begin(stream);
     char *block = ALLOC(pool, PAGE, stream);
     paint(stream, block, PAGE, new_seed());
-    graph_destroy(capture_end(stream));
+    graph_destroy(test_capture_end(stream));
     test_sync();
     paint_late(stream, block, PAGE, new_seed());
     FREE(pool, block, FOREBAY_STREAM_ORIGIN);
@@ -134,7 +134,7 @@ GRAPH_TEST(a_graph_destroyed_in_mid_launch_keeps_its_memory_to_the_end)
     char *block = ALLOC(pool, PAGE, stream);
     paint_late(stream, block, PAGE, new_seed());
     FREE(pool, block, stream);
-    CUgraphExec graph = capture_end(stream);
+    CUgraphExec graph = test_capture_end(stream);
     launch(graph, stream);
     graph_destroy(graph);
     struct filler others = fill_up(pool);
@@ -154,7 +154,7 @@ GRAPH_TEST(two_graphs_of_one_stream_share_nothing_and_may_run_together)
         blocks[i] = ALLOC(pool, PAGE, stream);
         write_and_read(stream, blocks[i], PAGE);
         FREE(pool, blocks[i], stream);
-        graphs[i] = capture_end(stream);
+        graphs[i] = test_capture_end(stream);
     }
     CHECK(!overlap(blocks[0], PAGE, blocks[1], PAGE));
     launch(graphs[0], stream);
@@ -176,11 +176,11 @@ GRAPH_TEST(a_block_passed_from_one_graph_to_another_waits_for_both)
         capture_begin(stream);
         char *block = ALLOC(pool, PAGE, stream);
         write_and_read(stream, block, PAGE);
-        graphs[0] = capture_end(stream);
+        graphs[0] = test_capture_end(stream);
         capture_begin(stream);
         write_and_read(stream, block, PAGE);
         FREE(pool, block, stream);
-        graphs[1] = capture_end(stream);
+        graphs[1] = test_capture_end(stream);
         graph_destroy(graphs[!kept]);
         check_graph_holds(pool, graphs[kept], 1);
     }
@@ -193,7 +193,7 @@ static void check_origin_free_joins_the_capture(forebay_pool *pool, char *block,
     CHECK_OK(try_alloc(pool, PAGE, stream));
     write_and_read(stream, block, PAGE);
     FREE(pool, block, FOREBAY_STREAM_ORIGIN);
-    check_graph_holds(pool, capture_end(stream), 2);
+    check_graph_holds(pool, test_capture_end(stream), 2);
 }
 
 GRAPH_TEST(a_block_freed_on_its_origin_while_that_captures_stays_with_the_graph)
@@ -204,7 +204,7 @@ GRAPH_TEST(a_block_freed_on_its_origin_while_that_captures_stays_with_the_graph)
     pool = pool_limited(LIMIT, "");
     capture_begin(stream);
     char *from_an_older_graph = ALLOC(pool, PAGE, stream);
-    graph_destroy(capture_end(stream));
+    graph_destroy(test_capture_end(stream));
     check_origin_free_joins_the_capture(pool, from_an_older_graph, stream);
 
     CHECK_OK(forebay_pool_create("backing=pinned,limit=8MiB", &pool));
@@ -218,7 +218,7 @@ GRAPH_TEST(a_destroyed_pool_leaves_a_graph_its_memory)
     char *block = ALLOC(pool, PAGE, stream);
     write_and_read(stream, block, PAGE);
     FREE(pool, block, stream);
-    CUgraphExec graph = capture_end(stream);
+    CUgraphExec graph = test_capture_end(stream);
     pool_end(pool);
     launch(graph, stream);
     check_clean();
@@ -249,7 +249,7 @@ SIM_TEST(graphs_that_come_and_go_leave_a_flat_footprint)
         char *block = ALLOC(pool, 8 * MIB, stream);
         test_fill(stream, block, 256, 0);
         FREE(pool, block, stream);
-        CUgraphExec graph = capture_end(stream);
+        CUgraphExec graph = test_capture_end(stream);
         launch(graph, stream);
         graph_destroy(graph);
         stream_sync(stream);

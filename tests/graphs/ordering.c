@@ -27,7 +27,7 @@ GRAPH_TEST(a_capture_is_not_given_memory_that_its_stream_still_writes)
         capture_begin(stream);
         block = ALLOC(pool, warm ? MIB : PAGE, stream);
         paint(stream, block, MIB, seed);
-        launch_and_check(capture_end(stream), block, MIB, seed);
+        launch_and_check(test_capture_end(stream), block, MIB, seed);
         FREE(pool, block, stream);
         pool_end(pool);
     }
@@ -43,7 +43,7 @@ GRAPH_TEST(a_block_freed_in_a_capture_is_not_reused_ahead_of_work_from_before_it
     FREE(pool, old, stream);
     char *block = ALLOC(pool, PAGE, stream);
     paint(stream, block, PAGE, seed);
-    launch_and_check(capture_end(stream), block, PAGE, seed);
+    launch_and_check(test_capture_end(stream), block, PAGE, seed);
     FREE(pool, block, stream);
     pool_end(pool);
 }
@@ -55,7 +55,7 @@ GRAPH_TEST(a_block_freed_in_a_capture_still_waits_for_earlier_work_when_the_grap
     paint_late(stream, block, PAGE, new_seed());
     capture_begin(stream);
     FREE(pool, block, stream);
-    graph_destroy(capture_end(stream));
+    graph_destroy(test_capture_end(stream));
     struct filler others = fill_up(pool);
     drain(&others);
     check_comes_back(pool, PAGE);
@@ -75,7 +75,7 @@ GRAPH_TEST(parallel_branches_of_a_capture_do_not_share_a_block)
     char *second = ALLOC(pool, PAGE, branch);
     paint(branch, second, PAGE, seed);
     order_after(stream, branch);
-    launch_and_check(capture_end(stream), second, PAGE, seed);
+    launch_and_check(test_capture_end(stream), second, PAGE, seed);
     FREE(pool, second, stream);
     stream_destroy(branch);
     pool_end(pool);
@@ -97,7 +97,7 @@ GRAPH_TEST(a_block_that_another_branch_uses_or_frees_is_not_reused_ahead_of_it)
         char *second = ALLOC(pool, PAGE, stream);
         paint(stream, second, PAGE, seed);
         order_after(stream, branch);
-        launch_and_check(capture_end(stream), second, PAGE, seed);
+        launch_and_check(test_capture_end(stream), second, PAGE, seed);
         FREE(pool, second, stream);
         stream_destroy(branch);
         pool_end(pool);
@@ -117,7 +117,7 @@ GRAPH_TEST(each_branch_of_a_capture_reuses_its_own_block)
         FREE(pool, block, branches[i % 2]);
     }
     order_after(stream, branches[1]);
-    CUgraphExec graph = capture_end(stream);
+    CUgraphExec graph = test_capture_end(stream);
     launch(graph, stream);
     graph_destroy(graph);
     check_comes_back(pool, 2 * PAGE);
@@ -136,7 +136,7 @@ GRAPH_TEST(pinned_blocks_staged_one_after_another_in_a_capture_keep_their_own_da
         test_expect(stream, word, sizeof *word, seed);
         FREE(pool, word, stream);
     }
-    CUgraphExec graph = capture_end(stream);
+    CUgraphExec graph = test_capture_end(stream);
     launch(graph, stream);
     check_clean();
     graph_destroy(graph);
@@ -161,7 +161,7 @@ static void move_pages_into_a_capture(CUstream stream)
     capture_begin(stream);
     char *moved = ALLOC(pool, 2 * PAGE, stream);
     paint(stream, moved, 2 * PAGE, 3);
-    launch_and_check(capture_end(stream), moved, 2 * PAGE, 3);
+    launch_and_check(test_capture_end(stream), moved, 2 * PAGE, 3);
     CHECK_GT(stats_of(pool).pages_moved, 0);
     check_intact(blocks[1], PAGE, 1);
     FREE(pool, blocks[1], owner);

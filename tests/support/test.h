@@ -112,9 +112,11 @@ void test_sync(void);                 /* the whole current context */
 bool test_event_finishes(CUevent event, unsigned limit_ms);
 bool test_stream_finishes(CUstream stream, unsigned limit_ms);
 
-/* ---- Captures. Both ends fail the case if the capture was broken ---- */
+/* ---- Captures. Each end fails the case if the capture was broken ---- */
 
 void test_capture_begin(CUstream stream); /* in global mode */
+/* Only the executable is kept: the graph itself is destroyed. */
+CUgraphExec test_capture_end(CUstream stream);
 /* Launches the graph on the stream, waits for it and destroys it. */
 void test_capture_end_and_run(CUstream stream);
 void test_capture_end_and_drop(CUstream stream);
