@@ -79,8 +79,8 @@ static size_t regions_at_or_below(const struct backing *backing, uint64_t addres
 struct region *backing_region(const struct backing *backing, uint64_t address)
 {
     size_t count = regions_at_or_below(backing, address);
-    assert(count > 0);
-    return &backing->regions[count - 1];
+    struct region *below = count ? &backing->regions[count - 1] : NULL;
+    return below && address - below->address < below->bytes ? below : NULL;
 }
 
 static size_t page_table_bytes(const struct backing *backing, const struct region *region)

@@ -44,8 +44,7 @@ uint64_t backing_capacity_bytes(const struct backing *backing);
 /* What may still be mapped under the limit; for a large wish, on the device as it is now too. */
 uint64_t backing_room_bytes(const struct backing *backing, uint64_t wish_bytes);
 
-/* The region that holds address, which must be in one. The pointer is good until a region is added or
- * removed. */
+/* The region that holds address, or NULL. The pointer is good until a region is added or removed. */
 struct region *backing_region(const struct backing *backing, uint64_t address);
 forebay_status backing_add_region(struct backing *backing, uint64_t bytes, int side, uint64_t *address);
 /* Of a chunk. It may wait for the whole device. */

@@ -45,11 +45,8 @@ static bool may_hold(const struct slot *slot, CUdeviceptr ptr)
 /* After that, for certain: a chunk's addresses may have gone back to the driver, and on to someone else. */
 static NOINLINE bool does_hold(const struct slot *slot, CUdeviceptr ptr)
 {
-    const struct backing *backing = &slot->pool->backing;
-    bool holds = false;
     pthread_mutex_lock(&slot->pool->lock);
-    for (size_t i = 0; i < backing->region_count && !holds; i++)
-        holds = ptr - backing->regions[i].address < backing->regions[i].bytes;
+    bool holds = backing_region(&slot->pool->backing, ptr) != NULL;
     pthread_mutex_unlock(&slot->pool->lock);
     return holds;
 }
