@@ -89,6 +89,7 @@ struct lane {
     /* Guarded by the pool's lock. */
     uint64_t seen_calls; /* at the last census */
     uint64_t swept_at;   /* see sweep_mark */
+    bool swept_in_part;  /* at that mark, so a full sweep would find more */
     bool running;
 
     OWN_LINE struct clock clock;

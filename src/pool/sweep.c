@@ -113,8 +113,8 @@ static void bring_parcels_home(struct lane *lane, struct stamp_memo *unfinished)
 static void sweep_lane(forebay_pool *pool, struct lane *lane, bool is_self, struct stamp_memo *unfinished)
 {
     lock_take(&lane->lock);
-    if (!lane_cached_bytes(lane) ||
-        (!is_self && lane->live_bytes && !lane->inbox.count && lane->swept_at == sweep_mark(lane))) {
+    bool swept = lane->swept_at == sweep_mark(lane) && !lane->swept_in_part;
+    if (!lane_cached_bytes(lane) || (swept && !is_self && lane->live_bytes && !lane->inbox.count)) {
         lock_release(&lane->lock);
         return;
     }
@@ -136,6 +136,7 @@ static void sweep_lane(forebay_pool *pool, struct lane *lane, bool is_self, stru
     if (lane->running && !is_self)
         take_past_share(pool, lane);
     lane->swept_at = mark;
+    lane->swept_in_part = false;
     lock_release(&lane->lock);
 }
 
@@ -152,7 +153,7 @@ static struct lane *richest_lane(forebay_pool *pool)
     EACH_LANE (lane, pool) {
         lock_take(&lane->lock);
         if (lane_cached_bytes(lane) > most_bytes && !atomic_load(&lane->misses) &&
-            lane->swept_at != sweep_mark(lane) && lane->swept_at != ~sweep_mark(lane)) {
+            lane->swept_at != sweep_mark(lane)) {
             most_bytes = lane_cached_bytes(lane);
             richest = lane;
         }
@@ -174,7 +175,8 @@ bool sweep_richest_lane(forebay_pool *pool, struct stamp_memo *unfinished)
                                .least_bytes = LEAST_SPAN_BYTES,
                                .least_part_bytes = max_u64(lane->segment_bytes, LEAST_SEGMENT_BYTES),
                                .keep_bytes = lane_cached_bytes(lane) / 2});
-    lane->swept_at = ~sweep_mark(lane); /* not the mark itself, since a full sweep would find more */
+    lane->swept_at = sweep_mark(lane);
+    lane->swept_in_part = true;
     lock_release(&lane->lock);
     return true;
 }
