@@ -63,6 +63,21 @@ static void close_pool(enum entrant_id id)
     }
 }
 
+/* Pools can outgrow the room that was counted for them. Closes the last ones until a new one has its own. */
+static void make_room(const struct row *row)
+{
+    for (enum entrant_id id = ENTRANT_COUNT; id-- > 0;) {
+        if (states[id].open && entrants[id].role != ROLE_YARDSTICK) {
+            worker_send(id, (struct request){.kind = DESCRIBE});
+            struct reply reply = worker_receive(id, plan.timeout_seconds);
+            if (!judge(id, row, &reply) && reply.hardware.free_bytes >= row_room_bytes(row)) {
+                return;
+            }
+            close_pool(id);
+        }
+    }
+}
+
 /* NULL after the last row. */
 static void move_to(const struct row *row)
 {
@@ -91,6 +106,9 @@ static void take_turn(struct shim_case *self, void *user)
         return;
     }
 
+    if (!states[turn->id].open && entrants[turn->id].role != ROLE_YARDSTICK) {
+        make_room(turn->row);
+    }
     worker_send(turn->id, (struct request){MEASURE, turn->row, turn->repeat});
     struct reply reply = worker_receive(turn->id, plan.timeout_seconds);
     outcome->verdict = judge(turn->id, turn->row, &reply);
