@@ -17,7 +17,7 @@ struct range {
     struct clock *clock;    /* with the block's seq: the stamp of the lane that gave it */
     struct stamp_set *more; /* any others */
     uint64_t region;
-    uint64_t seen; /* by which walk */
+    uint64_t seen; /* the last walk that judged it */
 };
 
 struct commons {
@@ -95,8 +95,9 @@ struct reach {
 
 enum { BOTH_SIDES = (1 << SIDES) - 1 };
 
-/* Calls visit(first, last) for each longest run of touching ranges within reach. Of the runs that are a
- * single idle range, it visits only the smallest idle_limit on each side with about least_bytes or more. */
+/* Calls visit(first, last) for each longest run of touching ranges within reach. No two overlap. Of the
+ * runs that are a single idle range, it visits only the smallest idle_limit on each side with about
+ * least_bytes or more. */
 struct run_walk {
     const struct reach *reach;
     uint64_t least_bytes;

@@ -181,8 +181,11 @@ static bool try_at_limit(struct miss *miss)
             return true;
         if (largest_fit_bytes(miss->pool) < miss->request.bytes) /* no fence can help */
             continue;
-        if ((fence(miss, WIDE_LEGACY) && try_everything(miss)) || miss->status ||
-            (fence(miss, WIDE_CONTEXT) && try_everything(miss)) || miss->status)
+        if ((fence(miss, WIDE_LEGACY) && try_everything(miss)) || miss->status)
+            return true;
+        /* With nothing to fence it tries all the same: lanes may have recorded since the last try. */
+        fence(miss, WIDE_CONTEXT);
+        if (miss->status || try_everything(miss))
             return true;
     }
     return miss_is_over(miss);

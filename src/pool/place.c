@@ -20,7 +20,7 @@ static bool get_behind(struct miss *miss, struct stamp stamp, struct stamp_memo 
     if (!miss->can_queue) {
         if (!stamp_set_add(&miss->host_waits, stamp))
             miss->status = fail_host_memory();
-        return false;
+        return !miss_is_over(miss); /* a stamp that has just passed is not added */
     }
     miss->waited = true;
     if (!miss->status && !stamp_memo_covers(waits, stamp)) {

@@ -3,8 +3,8 @@
 
 static bool within_reach(const struct block *block, const struct reach *reach)
 {
-    if (!block || block->state != BLOCK_COOLING)
-        return block && (block->state == BLOCK_FREE || reach->unmapped);
+    if (block->state != BLOCK_COOLING)
+        return block->state == BLOCK_FREE || reach->unmapped;
     for (uint32_t i = 0; i < range_stamp_count(block); i++) {
         struct stamp stamp = range_stamp(block, i);
         bool own = stamp.clock == reach->own && (i == 0 || !reach->own_only_as_giver);
@@ -15,22 +15,26 @@ static bool within_reach(const struct block *block, const struct reach *reach)
     return true;
 }
 
+/* A walk judges each range once. Other threads record and finish stamps meanwhile, and a range that came
+ * within reach at a second look would bring a run that was already visited into another. */
+static bool joins_run(const struct commons *commons, struct block *block, const struct reach *reach)
+{
+    if (!block || range_of(block)->seen == commons->walks)
+        return false;
+    range_of(block)->seen = commons->walks;
+    return within_reach(block, reach);
+}
+
 static void visit_run_around(struct commons *commons, struct block *seed, const struct run_walk *walk)
 {
-    if (range_of(seed)->seen == commons->walks || !(walk->reach->sides >> seed->side & 1) ||
-        !within_reach(seed, walk->reach))
+    if (!(walk->reach->sides >> seed->side & 1) || !joins_run(commons, seed, walk->reach))
         return;
     struct block *first = seed;
     struct block *last = seed;
-    range_of(seed)->seen = commons->walks;
-    while (within_reach(first->before, walk->reach)) {
+    while (joins_run(commons, first->before, walk->reach))
         first = first->before;
-        range_of(first)->seen = commons->walks;
-    }
-    while (within_reach(last->after, walk->reach)) {
+    while (joins_run(commons, last->after, walk->reach))
         last = last->after;
-        range_of(last)->seen = commons->walks;
-    }
     if (block_end(last) - first->address >= walk->least_bytes)
         walk->visit(first, last, walk->user);
 }

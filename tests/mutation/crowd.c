@@ -257,3 +257,33 @@ SIM_TEST(threads_that_share_a_stream_may_use_its_lane_during_a_miss)
     test_on_threads(THREADS, miss_on_one_stream, NULL);
     CHECK_OK(forebay_pool_validate(pool));
 }
+
+enum { SHARE_PAGES = 3 };
+#define PAGE (2 * MIB)
+
+static void stay_within_a_share(int index, void *unused)
+{
+    uint64_t random = (uint64_t)index;
+    (void)unused;
+    for (int step = 0; step < STEPS; step++) {
+        struct block block = {.bytes = PAGE * min_u64(1 + below(&random, 5), SHARE_PAGES),
+                              .stream = some_stream(&random)};
+        CHECK_OK(below(&random, 6) ? forebay_alloc_aligned(pool, block.bytes, PAGE, block.stream, &block.ptr)
+                                   : forebay_alloc_ready(pool, block.bytes, PAGE, &block.ptr));
+        CHECK_CUDA(forebay_sim_access(block.stream, block.ptr, block.bytes, true));
+        CHECK_OK(forebay_use(pool, block.ptr, block.stream));
+        CHECK_OK(forebay_free(pool, block.ptr, some_stream(&random)));
+        if (!below(&random, 8))
+            CHECK_OK(index ? forebay_thread_idle() : forebay_pool_trim(pool, 0));
+    }
+}
+
+SIM_TEST(threads_whose_shares_add_up_to_the_limit_are_never_refused)
+{
+    _Static_assert(THREADS * SHARE_PAGES * PAGE == 36 * MIB, "the limit below");
+    CHECK_OK(forebay_pool_create("limit=36MiB", &pool));
+    for (int i = 0; i < SHARED_STREAMS; i++)
+        shared[i] = test_stream();
+    test_on_threads(THREADS, stay_within_a_share, NULL);
+    CHECK_OK(forebay_pool_validate(pool));
+}
