@@ -9,13 +9,15 @@ from pathlib import Path
 SOURCES = ("src/base/lock.[ch]", "src/order/*.[ch]", "src/pool/*.[ch]")
 NOT_ORDERING = ("observe", "json", "ipc")
 
-# Calls that are replaced by 0: success, or a stamp that has always passed.
-CALLS = {
-    "wait": r"stamp_wait|stamp_wait_on_host"
-    r"|cuStreamWaitEvent|cuEventSynchronize|cuEventQuery|cuStreamSynchronize|cuCtxSynchronize",
-    "fence": r"clock_record|clock_close|cuEventRecord|cuCtxRecordEvent",
-    "stamp": r"clock_stamp",
-}
+# Each kind's calls, and what replaces them: success, a stamp that has always passed, or "it has passed".
+CALLS = (
+    ("wait", r"stamp_wait|stamp_wait_on_host", "0"),
+    ("wait", r"cuStreamWaitEvent|cuEventSynchronize|cuEventQuery|cuStreamSynchronize|cuCtxSynchronize", "0"),
+    ("fence", r"clock_record|clock_close|cuEventRecord|cuCtxRecordEvent", "0"),
+    ("stamp", r"clock_stamp", "0"),
+    ("stamp", r"stamp_set_add", "true"),
+    ("check", r"stamp_is_done|stamp_poll|stamp_poll_once|stamp_memo_covers", "true"),
+)
 LOCK_CALL = r"\b(lock_take|lock_release|pthread_mutex_(?:lock|trylock|unlock))\(([^()]*)\)"
 EXPLICIT_ORDER = r"memory_order_(?:acquire|release|acq_rel|seq_cst)\b"
 # Atomics of the default order that publish plain data or guard its lifetime.
@@ -73,9 +75,9 @@ def functions_of(root: Path, path: Path) -> Iterator[Function]:
 
 
 def call_mutants(function: Function) -> Iterator[Mutant]:
-    for kind, names in CALLS.items():
+    for kind, names, replacement in CALLS:
         for found in function.search(rf"\bDRIVER\(({names}),|\b(?:driver\.)?({names})\("):
-            edit = (function.file, found.start(), function.call_end(found.start()), "0")
+            edit = (function.file, found.start(), function.call_end(found.start()), replacement)
             yield Mutant(kind, function.place(found[1] or found[2]), (edit,))
 
 

@@ -1,4 +1,4 @@
-/* Blocks that come home behind a wait, and are then taken by a third stream. */
+/* Blocks that come home to their lane: behind a wait, or because their stamps have passed. */
 #include "test.h"
 
 enum { BLOCK_BYTES = 4096, BLOCKS = 2 * MIB / BLOCK_BYTES };
@@ -29,4 +29,29 @@ SIM_TEST(a_parcel_that_its_lane_has_waited_for_is_not_idle_to_others)
     test_gate_open(gate);
     test_sync();
     test_expect(third, taken, BLOCK_BYTES, 2);
+}
+
+SIM_TEST(parcels_behind_a_finished_event_come_home_while_a_later_one_is_unfinished)
+{
+    static void *blocks[BLOCKS];
+    forebay_pool *pool = NULL;
+    forebay_stats stats = {.size = sizeof stats};
+    CUstream owner = test_stream();
+    CUstream freer = test_stream();
+    void *again = NULL;
+    CHECK_OK(forebay_pool_create("limit=2MiB", &pool));
+    for (size_t i = 0; i < BLOCKS; i++)
+        CHECK_OK(forebay_alloc(pool, BLOCK_BYTES, owner, &blocks[i]));
+
+    CHECK_OK(forebay_free(pool, blocks[1], freer)); /* a lane records at each of its first frees */
+    test_sync();
+    struct test_gate *gate = test_gate_close(freer);
+    CHECK_OK(forebay_free(pool, blocks[3], freer));
+    CHECK_OK(forebay_pool_stats(pool, &stats));
+    uint64_t misses = stats.misses;
+    CHECK_OK(forebay_alloc(pool, BLOCK_BYTES, owner, &again));
+    CHECK(again == blocks[1]);
+    CHECK_OK(forebay_pool_stats(pool, &stats));
+    CHECK_EQ(stats.misses, misses);
+    test_gate_open(gate);
 }
