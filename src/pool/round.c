@@ -15,26 +15,36 @@ static bool take_from_shelves(struct miss *miss)
             (heap_clear_shelves(heap, 0) && take_from_lane(miss)));
 }
 
+/* With the lane's lock. */
+static bool take_from_inbox(struct miss *miss)
+{
+    return inbox_collect(miss->lane, NULL) && take_from_lane(miss);
+}
+
+/* With the lane's lock, which it lets go of while it asks the driver. */
+static bool take_after_poll(struct miss *miss)
+{
+    struct awaited awaited;
+    inbox_survey(miss->lane, &awaited);
+    if (!awaited.count)
+        return false;
+    lock_release(&miss->lane->lock);
+    miss->status = call_enter(miss->call);
+    if (!miss->status)
+        awaited_poll(&awaited, &miss->unfinished);
+    lock_take(&miss->lane->lock);
+    return take_from_inbox(miss);
+}
+
+/* The shelves go last: merging them keeps foreign frees waiting, and the next requests find them bare. */
 static bool try_own_lane(struct miss *miss)
 {
-    struct lane *lane = miss->lane;
-    struct awaited awaited;
-    lock_take(&lane->lock);
-    bool served = take_from_lane(miss) || (inbox_collect(lane, NULL) && take_from_lane(miss)) ||
-                  take_from_shelves(miss);
-    if (!served)
-        inbox_survey(lane, &awaited);
-    lock_release(&lane->lock);
-    if (served)
-        return true;
-    miss->status = call_enter(miss->call);
-    if (awaited.count && !miss->status) {
-        awaited_poll(&awaited, &miss->unfinished);
-        lock_take(&lane->lock);
-        if (inbox_collect(lane, NULL))
-            take_from_lane(miss);
-        lock_release(&lane->lock);
-    }
+    lock_take(&miss->lane->lock);
+    bool served =
+        take_from_lane(miss) || take_from_inbox(miss) || take_after_poll(miss) || take_from_shelves(miss);
+    lock_release(&miss->lane->lock);
+    if (!served && !miss->status)
+        miss->status = call_enter(miss->call);
     return miss_is_over(miss);
 }
 
