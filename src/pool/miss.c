@@ -176,6 +176,7 @@ static bool try_at_limit(struct miss *miss)
             miss->status = fail_host_memory();
         if (miss->status || (pass && !drained))
             break;
+        miss->fence_forbidden = false;
         call_record(miss->call);
         if (try_everything(miss))
             return true;
@@ -185,6 +186,7 @@ static bool try_at_limit(struct miss *miss)
             return true;
         /* With nothing to fence it tries all the same: lanes may have recorded since the last try. */
         fence(miss, WIDE_CONTEXT);
+        miss->fence_forbidden = has_unfenced_memory(miss->pool);
         if (miss->status || try_everything(miss))
             return true;
     }
@@ -197,7 +199,7 @@ static void nap_or_refuse(struct miss *miss)
     enum { MOST_NAPS = 8 };
     miss->wants_nap = miss->naps < MOST_NAPS && census_hole_may_open(miss->pool, miss->request.bytes);
     if (!miss->wants_nap)
-        miss->status = refuse(miss->pool, miss->request.bytes, miss->chunks_stuck);
+        miss->status = refuse(miss->pool, miss->request.bytes, miss->chunks_stuck || miss->fence_forbidden);
 }
 
 /* ---- All the steps ---- */

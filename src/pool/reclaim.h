@@ -73,6 +73,8 @@ forebay_status fence_lanes(forebay_pool *pool, enum wide_fence fence, bool *fenc
 void fence_all_frees(forebay_pool *pool);
 /* Of a lane that is in use. The context fence covers all but a graph's. */
 bool fence_covers(enum wide_fence fence, const struct lane *lane);
+/* Whether the commons has a stamp that is not recorded, and that the context fence would cover. */
+bool has_unfenced_memory(const forebay_pool *pool);
 
 /* ---- grow.c ---- */
 
@@ -128,8 +130,9 @@ forebay_status lane_miss(struct call *call, struct lane *lane, const struct requ
 
 /* ---- refusal.c ---- */
 
-/* Leaves the message, and returns FOREBAY_E_OUT_OF_MEMORY or FOREBAY_E_FENCE_FORBIDDEN. */
-forebay_status refuse(forebay_pool *pool, uint64_t bytes, bool chunks_stuck);
+/* Leaves the message, and returns FOREBAY_E_FENCE_FORBIDDEN or else FOREBAY_E_OUT_OF_MEMORY. The search says
+ * which, since stamps may have passed since it ended. */
+forebay_status refuse(forebay_pool *pool, uint64_t bytes, bool forbidden);
 /* The largest block that the commons and the backing could give, if every stream's stamps were recorded. */
 uint64_t largest_fit_bytes(forebay_pool *pool);
 

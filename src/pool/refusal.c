@@ -94,7 +94,7 @@ static void describe_limit(const struct backing *backing, char *text, size_t cap
                        size_text(excess(total_bytes - free_bytes, backing->mapped_bytes)).text);
 }
 
-forebay_status refuse(forebay_pool *pool, uint64_t bytes, bool chunks_stuck)
+forebay_status refuse(forebay_pool *pool, uint64_t bytes, bool forbidden)
 {
     char limit[160];
     const struct backing *backing = &pool->backing;
@@ -102,7 +102,6 @@ forebay_status refuse(forebay_pool *pool, uint64_t bytes, bool chunks_stuck)
     uint64_t live_bytes = census_live_bytes(pool);
     uint64_t scattered =
         excess(backing->mapped_bytes, live_bytes + holders.graph_bytes + holders.unfenced_bytes);
-    bool forbidden = chunks_stuck || (holders.unfenced_bytes && largest_fit_bytes(pool) >= bytes);
     describe_limit(backing, limit, sizeof limit);
     return fail(
         forbidden ? FOREBAY_E_FENCE_FORBIDDEN : FOREBAY_E_OUT_OF_MEMORY,

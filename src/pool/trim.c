@@ -29,17 +29,6 @@ static bool gather_waits(const forebay_pool *pool, struct stamp_set **waits)
     return complete;
 }
 
-static bool has_unfenced_memory(const forebay_pool *pool)
-{
-    for (const struct block *block = pool->commons.cooling; block; block = block->next)
-        for (uint32_t i = 0; i < range_stamp_count(block); i++) {
-            struct stamp stamp = range_stamp(block, i);
-            if (!stamp_is_recorded(stamp) && fence_covers(WIDE_CONTEXT, lane_of_clock(stamp.clock)))
-                return true;
-        }
-    return false;
-}
-
 /* Lets go of the pool's lock while it waits. */
 static forebay_status fence_and_wait(forebay_pool *pool)
 {

@@ -8,6 +8,17 @@ bool fence_covers(enum wide_fence fence, const struct lane *lane)
                                  : lane->kind == FOREBAY_LANE_PER_THREAD || lane->kind == FOREBAY_LANE_LEGACY;
 }
 
+bool has_unfenced_memory(const forebay_pool *pool)
+{
+    for (const struct block *block = pool->commons.cooling; block; block = block->next)
+        for (uint32_t i = 0; i < range_stamp_count(block); i++) {
+            struct stamp stamp = range_stamp(block, i);
+            if (!stamp_is_recorded(stamp) && fence_covers(WIDE_CONTEXT, lane_of_clock(stamp.clock)))
+                return true;
+        }
+    return false;
+}
+
 static forebay_status record_for(forebay_pool *pool, enum wide_fence fence, struct lane *lane)
 {
     forebay_status status;

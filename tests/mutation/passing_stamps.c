@@ -129,6 +129,17 @@ static void take_ready(forebay_pool *pool)
     take_the_rest(pool, true);
 }
 
+static void take_if_allowed(forebay_pool *pool)
+{
+    void *block = NULL;
+    forebay_wide_fences_hold();
+    forebay_status status = forebay_alloc(pool, (PAGES - 1) * PAGE, FOREBAY_STREAM_PER_THREAD, &block);
+    forebay_wide_fences_release();
+    if (status != FOREBAY_E_FENCE_FORBIDDEN)
+        CHECK_OK(status);
+    CHECK_OK(forebay_free(pool, block, FOREBAY_STREAM_PER_THREAD));
+}
+
 static void trim(forebay_pool *pool)
 {
     CHECK_OK(forebay_pool_trim(pool, 0));
@@ -143,6 +154,11 @@ TEST_EACH(a_block_gets_every_free_page_whenever_their_stamps_pass, TEST_SIM_ONLY
 TEST_EACH(a_ready_block_gets_every_free_page_whenever_their_stamps_pass, TEST_SIM_ONLY, COUNT_OF(ways))
 {
     move_on_after_each_look(take_ready);
+}
+
+TEST_EACH(a_refusal_for_want_of_a_fence_says_so_whenever_the_stamps_pass, TEST_SIM_ONLY, COUNT_OF(ways))
+{
+    move_on_after_each_look(take_if_allowed);
 }
 
 TEST_EACH(a_trim_releases_each_free_page_once_whenever_its_stamps_pass, TEST_SIM_ONLY, COUNT_OF(ways))
