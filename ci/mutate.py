@@ -1,4 +1,4 @@
-"""Removes each wait, fence, stamp and lock of the ordering code in turn, and weakens each release and
+"""Removes each wait, fence, stamp, check and lock of the ordering code in turn, and weakens each release and
 acquire, in a copy of the tree. A test must then fail; locks and orders are tried under ThreadSanitizer.
 tests/mutation/equivalent.txt names the mutants that no test can tell from the real code, with reasons."""
 

@@ -49,10 +49,11 @@ static const struct move graphs[] = {
 
 static void fail_in_turn(const char *options, const struct move *moves, size_t count)
 {
-    static const struct fault faults[] = {{HOST_ALLOCATION, 0, CUDA_SUCCESS},
-                                          {ONE_DRIVER_CALL, 0, CUDA_ERROR_UNKNOWN},
-                                          {DRIVER_CALLS_UNTIL_RETURN, 0, CUDA_ERROR_OUT_OF_MEMORY},
-                                          {DEVICE_LOST, 0, CUDA_ERROR_ILLEGAL_ADDRESS}};
+    static const struct fault faults[] = {
+        {.kind = HOST_ALLOCATION},
+        {.kind = ONE_DRIVER_CALL, .error = CUDA_ERROR_UNKNOWN},
+        {.kind = DRIVER_CALLS_UNTIL_RETURN, .error = CUDA_ERROR_OUT_OF_MEMORY},
+        {.kind = DEVICE_LOST, .error = CUDA_ERROR_ILLEGAL_ADDRESS}};
     /* A sanitizer's build is slower, so there the faults that last take every eighth call. */
     uint64_t stride = 8 / scaled(8);
     play(options, moves, count, (struct fault){0});

@@ -40,9 +40,9 @@ void play_bytes(const uint8_t *data, size_t size)
     if (size < MOVE_BYTES)
         return;
     const char *options = pools[data[0] % COUNT_OF(pools)];
-    struct fault fault = {data[1] < 192 ? NO_FAULT : 1 + data[1] % DEVICE_LOST,
-                          1 + data[2] + 256 * (data[3] % 4),
-                          data[3] & 4 ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_UNKNOWN};
+    struct fault fault = {
+        data[1] < 192 ? NO_FAULT : 1 + data[1] % DEVICE_LOST, 1 + data[2] + 256 * (data[3] % 4),
+        data[3] & 4 ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_UNKNOWN, data[1] < 96 ? data[2] : 0};
     /* With no wide fence, only a thread's exit is sure to give its memory back. */
     unsigned actors = strstr(options, "fence=never") ? THREAD_C + 1 : ACTORS;
     struct move moves[MOST_MOVES];

@@ -1,4 +1,5 @@
 #include "injector.h"
+#include "meddler.h"
 
 struct block {
     void *ptr;
@@ -104,6 +105,8 @@ static void give(enum move_kind kind, CUstream stream, struct block *block)
     } else if (!block->frees_anywhere) {
         CHECK_CUDA(driver.cuStreamWaitEvent(stream, block->written, 0));
     }
+    if (stream == FOREBAY_STREAM_ORIGIN && game.capture) /* the origin may be the stream that captures */
+        game.graph_bytes += block->bytes + 2 * PAGE;
     if (!give_on(block->ptr, stream))
         return;
     CHECK_CUDA(driver.cuEventDestroy(block->written));
@@ -134,6 +137,7 @@ static void end_capture_here(void *unused)
     CUresult result = driver.cuStreamEndCapture(game.streams[game.capture->actor], &graph);
     CUgraphExec *executable = &game.graphs[game.capture->slot % GRAPHS];
     game.capture = NULL;
+    meddler_note_capture(false);
     if (result && injector_has_struck())
         return; /* the driver ends a capture in which one of its calls has failed */
     CHECK_CUDA(result);
@@ -160,6 +164,7 @@ static void begin_capture(const struct move *move, CUstream stream)
 {
     CHECK_CUDA(driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
     game.capture = move;
+    meddler_note_capture(true);
     if (!take_in_capture(move, stream))
         end_capture_here(NULL); /* the pool may not have seen it, and so might break it */
 }
@@ -262,6 +267,7 @@ static void check_reports(void)
 static void clear_the_board(void)
 {
     injector_stop();
+    meddler_stop();
     end_capture();
     for (size_t i = 0; i < GRAPHS; i++)
         drop_graph(&game.graphs[i]);
@@ -297,6 +303,7 @@ bool play(const char *options, const struct move *moves, size_t count, struct fa
     forebay_status status =
         count ? forebay_pool_create(options, &game.pool) : FAULTY(forebay_pool_create(options, &game.pool));
     if (status == FOREBAY_OK) {
+        meddler_start(game.pool, fault.meddling);
         for (const struct move *move = moves; move < moves + count; move++) {
             if (game.capture && !fits_in_a_capture(move))
                 end_capture();
@@ -310,7 +317,7 @@ bool play(const char *options, const struct move *moves, size_t count, struct fa
     } else {
         CHECK(injector_has_struck());
     }
-    if (!injector_excuses_a_leak())
-        CHECK_EQ(driver_bytes(), bytes_before);
+    if (!injector_excuses_a_leak()) /* less, if a pool that an earlier game's fault kept has gone */
+        CHECK_LE(driver_bytes(), bytes_before);
     return injector_has_struck();
 }

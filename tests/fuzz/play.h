@@ -48,6 +48,7 @@ struct fault {
     } kind;
     uint64_t nth;
     CUresult error;
+    uint64_t meddling; /* in place of a fault: a seed for meddler_start */
 };
 
 /* Returns whether the fault struck. With no moves, it may strike the pool's creation. */

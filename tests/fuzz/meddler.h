@@ -1,0 +1,14 @@
+/* Stands in for the threads that a game lacks. Now and then, just after the pool has found a stamp
+ * unfinished, it records the stamp or sees it finish, as they could at that moment. */
+#ifndef FOREBAY_TESTS_MEDDLER_H
+#define FOREBAY_TESTS_MEDDLER_H
+
+#include "test.h"
+
+/* The seed also picks how often it acts. With 0 it never does. */
+void meddler_start(forebay_pool *pool, uint64_t seed);
+void meddler_stop(void);
+/* Its records would break a capture. */
+void meddler_note_capture(bool open);
+
+#endif
