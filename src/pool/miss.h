@@ -16,7 +16,7 @@ struct miss {
     bool can_queue; /* it waits on the GPU; otherwise the host must */
     bool device_full;
     bool chunks_stuck;    /* releasing a chunk would have helped, and was forbidden */
-    bool fence_forbidden; /* the same of a wide fence */
+    bool fence_forbidden; /* so would a wide fence */
     bool waited;
     bool slept;       /* for the pool's lock */
     unsigned naps;    /* taken in place of a refusal */

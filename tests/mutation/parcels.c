@@ -41,9 +41,12 @@ SIM_TEST(parcels_behind_a_finished_event_come_home_while_a_later_one_is_unfinish
     void *again = NULL;
     CHECK_OK(forebay_pool_create("limit=2MiB", &pool));
     for (size_t i = 0; i < BLOCKS; i++)
-        CHECK_OK(forebay_alloc(pool, BLOCK_BYTES, owner, &blocks[i]));
+        CHECK_OK(forebay_alloc(pool, BLOCK_BYTES, i ? owner : test_stream(), &blocks[i]));
 
-    CHECK_OK(forebay_free(pool, blocks[1], freer)); /* a lane records at each of its first frees */
+    /* A lane records at each of its first frees. A poll looks at the oldest event too, so that is another's.
+     */
+    CHECK_OK(forebay_free(pool, blocks[0], freer));
+    CHECK_OK(forebay_free(pool, blocks[1], freer));
     test_sync();
     struct test_gate *gate = test_gate_close(freer);
     CHECK_OK(forebay_free(pool, blocks[3], freer));
