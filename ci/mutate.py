@@ -18,7 +18,18 @@ from mutants import Mutant, find_mutants
 
 ROOT = Path(__file__).resolve().parent.parent
 # Test programs, the likeliest to notice first.
-PROGRAMS = ("mutation", "order", "fences_and_caches", "copies", "graphs", "pool", "suite", "memory", "fuzz", "upheavals")
+PROGRAMS = (
+    "mutation",
+    "order",
+    "fences_and_caches",
+    "copies",
+    "graphs",
+    "pool",
+    "suite",
+    "memory",
+    "fuzz",
+    "upheavals",
+)
 
 
 def run_quietly(*command: str | Path) -> None:

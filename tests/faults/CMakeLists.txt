@@ -1,6 +1,7 @@
-forebay_test(faults SOURCES bad_calls.c LIBRARIES forebay_test_play)
+forebay_test(faults SOURCES bad_calls.c LIBRARIES forebay_test_rig)
 if(NOT FOREBAY_SANITIZE MATCHES thread) # these run one thread at a time
     target_sources(test_faults PRIVATE in_turn.c)
+    target_link_libraries(test_faults PRIVATE forebay_test_play)
 endif()
 
 forebay_test(upheavals SOURCES upheavals.c LIBRARIES forebay_test_rig GPU)
