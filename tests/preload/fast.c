@@ -4,26 +4,22 @@
 #include <stdio.h>
 #include <unistd.h>
 
+/* The block fills the limit, so the next one must be the same memory. */
 PRELOADED(a_fast_free_does_not_wait_and_reuse_is_still_ordered)
 {
-    start("mode=fast");
+    start("mode=fast,limit=8MiB");
     CUstream writer = test_stream();
     CUstream next = test_stream();
-    CUdeviceptr block = device_alloc(MIB);
+    CUdeviceptr block = device_alloc(8 * MIB);
     struct test_gate *gate = test_gate_close(writer);
-    test_fill_late(writer, (void *)block, MIB, 1);
+    test_fill_late(writer, (void *)block, 4096, 1);
     device_free(block);
     test_gate_open(gate);
-    bool reused = false;
-    for (uint32_t round = 0; round < 2000 && !reused; round++) {
-        CUdeviceptr again = device_alloc(MIB);
-        reused = again == block;
-        test_fill(next, (void *)again, 4096, 2);
-        test_spin(next, reused ? 100000000 : 0);
-        test_expect(next, (void *)again, 4096, 2);
-        device_free(again);
-    }
-    CHECK(reused);
+    CHECK_EQ(device_alloc(8 * MIB), block);
+    test_fill(next, (void *)block, 4096, 2);
+    test_sync();
+    test_expect(next, (void *)block, 4096, 2);
+    device_free(block);
 }
 
 SIM_PRELOADED(fast_blocks_are_carved_from_pages)
