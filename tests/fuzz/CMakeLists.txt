@@ -1,7 +1,6 @@
 add_library(forebay_test_play STATIC decode.c injector.c meddler.c play.c)
 target_include_directories(forebay_test_play PUBLIC .)
-target_link_libraries(forebay_test_play PUBLIC forebay_test_rig)
-target_link_options(forebay_test_play INTERFACE LINKER:--wrap=stamp_is_done,--wrap=stamp_is_recorded)
+target_link_libraries(forebay_test_play PUBLIC forebay_test_rig forebay_test_looks)
 
 forebay_test(fuzz SOURCES seeded.c LIBRARIES forebay_test_play)
 

@@ -1,5 +1,6 @@
 #include "meddler.h"
 
+#include "looks.h"
 #include "pool/pool.h"
 
 static struct {
@@ -9,10 +10,34 @@ static struct {
     bool capture_is_open;
 } meddler;
 
+static void move_on(forebay_pool *pool, struct stamp stamp)
+{
+    struct visit visit;
+    CHECK_OK(pool_enter(pool, &visit));
+    if (!stamp_is_recorded(stamp) && !meddler.capture_is_open &&
+        lane_of_clock(stamp.clock)->kind != FOREBAY_LANE_GRAPH)
+        CHECK_OK(clock_record(stamp.clock, NULL, pool->context.handle));
+    if (stamp_is_recorded(stamp) && test_random(&meddler.random) % 2)
+        CHECK_OK(stamp_wait_on_host(stamp));
+    context_leave(&visit);
+}
+
+static void after_look(struct stamp stamp, bool answer)
+{
+    forebay_pool *pool = meddler.pool;
+    bool of_this_game = pool && !answer && stamp.clock->stock == &pool->events; /* older pools may linger */
+    if (of_this_game && test_random(&meddler.random) % meddler.one_in == 0) {
+        meddler.pool = NULL;
+        move_on(pool, stamp);
+        meddler.pool = pool;
+    }
+}
+
 void meddler_start(forebay_pool *pool, uint64_t seed)
 {
     enum { NO_POLL_FINISHES = 1000 };
     meddler.pool = seed ? pool : NULL;
+    test_after_look = after_look;
     meddler.random = seed;
     meddler.one_in = 2U << seed % 7;
     if (seed % 2)
@@ -29,42 +54,3 @@ void meddler_note_capture(bool open)
 {
     meddler.capture_is_open = open;
 }
-
-static void move_on(forebay_pool *pool, struct stamp stamp)
-{
-    struct visit visit;
-    CHECK_OK(pool_enter(pool, &visit));
-    if (!stamp_is_recorded(stamp) && !meddler.capture_is_open &&
-        lane_of_clock(stamp.clock)->kind != FOREBAY_LANE_GRAPH)
-        CHECK_OK(clock_record(stamp.clock, NULL, pool->context.handle));
-    if (stamp_is_recorded(stamp) && test_random(&meddler.random) % 2)
-        CHECK_OK(stamp_wait_on_host(stamp));
-    context_leave(&visit);
-}
-
-static bool after_look(struct stamp stamp, bool answer)
-{
-    forebay_pool *pool = meddler.pool;
-    bool of_this_game = pool && !answer && stamp.clock->stock == &pool->events; /* older pools may linger */
-    if (of_this_game && test_random(&meddler.random) % meddler.one_in == 0) {
-        meddler.pool = NULL;
-        move_on(pool, stamp);
-        meddler.pool = pool;
-    }
-    return answer;
-}
-
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap sends the pool's looks here. */
-bool __real_stamp_is_done(struct stamp stamp);
-bool __real_stamp_is_recorded(struct stamp stamp);
-
-bool __wrap_stamp_is_done(struct stamp stamp)
-{
-    return after_look(stamp, __real_stamp_is_done(stamp));
-}
-
-bool __wrap_stamp_is_recorded(struct stamp stamp)
-{
-    return after_look(stamp, __real_stamp_is_recorded(stamp));
-}
-/* NOLINTEND(bugprone-reserved-identifier) */

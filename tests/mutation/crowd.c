@@ -1,6 +1,6 @@
 /* Every call of the library at once, on shared streams and a small pool, with threads paused between locks.
  * The order checker judges the streams, and ThreadSanitizer the host. */
-#include "test.h"
+#include "rig.h"
 
 #define PTDS FOREBAY_STREAM_PER_THREAD
 
@@ -259,7 +259,6 @@ SIM_TEST(threads_that_share_a_stream_may_use_its_lane_during_a_miss)
 }
 
 enum { SHARE_PAGES = 3 };
-#define PAGE (2 * MIB)
 
 static void stay_within_a_share(int index, void *unused)
 {
@@ -280,8 +279,7 @@ static void stay_within_a_share(int index, void *unused)
 
 SIM_TEST(threads_whose_shares_add_up_to_the_limit_are_never_refused)
 {
-    _Static_assert(THREADS * SHARE_PAGES * PAGE == 36 * MIB, "the limit below");
-    CHECK_OK(forebay_pool_create("limit=36MiB", &pool));
+    pool = pool_limited(PAGE * SHARE_PAGES * THREADS, "");
     for (int i = 0; i < SHARED_STREAMS; i++)
         shared[i] = test_stream();
     test_on_threads(THREADS, stay_within_a_share, NULL);

@@ -1,5 +1,5 @@
 /* Blocks that come home to their lane: behind a wait, or because their stamps have passed. */
-#include "test.h"
+#include "rig.h"
 
 enum { BLOCK_BYTES = 4096, BLOCKS = 2 * MIB / BLOCK_BYTES };
 
@@ -35,7 +35,6 @@ SIM_TEST(parcels_behind_a_finished_event_come_home_while_a_later_one_is_unfinish
 {
     static void *blocks[BLOCKS];
     forebay_pool *pool = NULL;
-    forebay_stats stats = {.size = sizeof stats};
     CUstream owner = test_stream();
     CUstream freer = test_stream();
     void *again = NULL;
@@ -43,18 +42,15 @@ SIM_TEST(parcels_behind_a_finished_event_come_home_while_a_later_one_is_unfinish
     for (size_t i = 0; i < BLOCKS; i++)
         CHECK_OK(forebay_alloc(pool, BLOCK_BYTES, i ? owner : test_stream(), &blocks[i]));
 
-    /* A lane records at each of its first frees. A poll looks at the oldest event too, so that is another's.
-     */
+    /* Each of a lane's first frees records. A poll tries the oldest event too, so that is another's. */
     CHECK_OK(forebay_free(pool, blocks[0], freer));
     CHECK_OK(forebay_free(pool, blocks[1], freer));
     test_sync();
     struct test_gate *gate = test_gate_close(freer);
     CHECK_OK(forebay_free(pool, blocks[3], freer));
-    CHECK_OK(forebay_pool_stats(pool, &stats));
-    uint64_t misses = stats.misses;
+    uint64_t misses = stats_of(pool).misses;
     CHECK_OK(forebay_alloc(pool, BLOCK_BYTES, owner, &again));
     CHECK(again == blocks[1]);
-    CHECK_OK(forebay_pool_stats(pool, &stats));
-    CHECK_EQ(stats.misses, misses);
+    CHECK_EQ(stats_of(pool).misses, misses);
     test_gate_open(gate);
 }

@@ -1,10 +1,8 @@
 /* Other threads record and finish stamps without the pool's lock, so two looks at one stamp within a call can
- * disagree. The linker's --wrap sends each look here, and a case lets one stream move on after each in turn.
- */
+ * disagree. A case lets one stream move on after each look in turn. */
+#include "looks.h"
 #include "pool/pool.h"
-#include "test.h"
-
-#define PAGE (2 * MIB)
+#include "rig.h"
 
 enum { PAGES = 8, STREAMS = 2, KEPT_PAGE = 4 };
 
@@ -35,27 +33,13 @@ static void advance(const struct freer *freer, enum progress from, enum progress
         CHECK_OK(stamp_wait_on_host(clock_last_recorded(freer->clock)));
 }
 
-static bool after_look(bool answer)
+static void after_look(struct stamp stamp, bool answer)
 {
+    (void)stamp;
+    (void)answer;
     if (looks_left && !--looks_left)
         advance(mover, way->before, way->after);
-    return answer;
 }
-
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names. */
-bool __real_stamp_is_done(struct stamp stamp);
-bool __real_stamp_is_recorded(struct stamp stamp);
-
-bool __wrap_stamp_is_done(struct stamp stamp)
-{
-    return after_look(__real_stamp_is_done(stamp));
-}
-
-bool __wrap_stamp_is_recorded(struct stamp stamp)
-{
-    return after_look(__real_stamp_is_recorded(stamp));
-}
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 /* Leaves one page live in the middle of a full pool. The others are free, behind two streams in turn. */
 static void *scatter(forebay_pool *pool)
@@ -101,6 +85,7 @@ static void move_on_after_each_look(void (*call)(forebay_pool *))
     for (size_t i = 0; i < STREAMS; i++)
         freers[i].stream = test_stream();
     way = &ways[test_variant];
+    test_after_look = after_look;
     for (mover = freers; mover < freers + STREAMS; mover++) {
         uint64_t looks = 1;
         while (move_on_after(looks, call))

@@ -14,6 +14,10 @@ endif()
 set_source_files_properties(sim_controls.c PROPERTIES COMPILE_DEFINITIONS
                             "SIM_LIBRARY=\"${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libforebay_sim.so\"")
 
+add_library(forebay_test_looks STATIC looks.c)
+target_link_libraries(forebay_test_looks PUBLIC forebay_test_support)
+target_link_options(forebay_test_looks INTERFACE LINKER:--wrap=stamp_is_done,--wrap=stamp_is_recorded)
+
 function(forebay_test name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "GPU;SIM_ONLY;BOTH_STREAM_MODES" "TIMEOUT" "SOURCES;LIBRARIES")
     if(arg_UNPARSED_ARGUMENTS OR (arg_GPU AND arg_SIM_ONLY))
