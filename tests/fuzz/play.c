@@ -7,6 +7,7 @@ struct block {
     uint32_t seed;
     CUevent written;
     uint64_t writer;     /* the stream's id */
+    CUstream origin;     /* its handle, by which a free on FOREBAY_STREAM_ORIGIN joins a capture */
     bool frees_anywhere; /* it came from a PTDS */
 };
 
@@ -19,6 +20,7 @@ static struct {
     CUgraphExec graphs[GRAPHS];
     uint64_t graph_bytes;       /* the most that graphs may hold, counted in whole pages */
     const struct move *capture; /* the move that began the open one */
+    uint64_t capturing_id;      /* of its stream */
 } game;
 
 /* ---- Blocks ---- */
@@ -84,6 +86,7 @@ static void take(const struct move *move, CUstream stream, struct block *block)
                             .seed = seed,
                             .written = test_record(stream),
                             .writer = forebay_sim_stream_id(stream),
+                            .origin = stream,
                             .frees_anywhere = stream == PER_THREAD && move->kind != TAKE_READY};
 }
 
@@ -105,7 +108,9 @@ static void give(enum move_kind kind, CUstream stream, struct block *block)
     } else if (!block->frees_anywhere) {
         CHECK_CUDA(driver.cuStreamWaitEvent(stream, block->written, 0));
     }
-    if (stream == FOREBAY_STREAM_ORIGIN && game.capture) /* the origin may be the stream that captures */
+    if (stream == FOREBAY_STREAM_ORIGIN && game.capture &&
+        block->origin == game.streams[game.capture->actor] &&
+        (block->origin != PER_THREAD || block->writer == game.capturing_id))
         game.graph_bytes += block->bytes + 2 * PAGE;
     if (!give_on(block->ptr, stream))
         return;
@@ -164,6 +169,7 @@ static void begin_capture(const struct move *move, CUstream stream)
 {
     CHECK_CUDA(driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
     game.capture = move;
+    game.capturing_id = forebay_sim_stream_id(stream);
     meddler_note_capture(true);
     if (!take_in_capture(move, stream))
         end_capture_here(NULL); /* the pool may not have seen it, and so might break it */
@@ -317,7 +323,7 @@ bool play(const char *options, const struct move *moves, size_t count, struct fa
     } else {
         CHECK(injector_has_struck());
     }
-    if (!injector_excuses_a_leak()) /* less, if a pool that an earlier game's fault kept has gone */
-        CHECK_LE(driver_bytes(), bytes_before);
+    if (!injector_excuses_a_leak())
+        CHECK_EQ(driver_bytes(), bytes_before);
     return injector_has_struck();
 }
