@@ -145,12 +145,14 @@ bool lanes_need_tidying(forebay_pool *pool)
     return needed;
 }
 
-/* Pins, then references, then stamps: each is given up only after the next has been taken. */
+/* Pins, then references, then stamps: each is given up only after the next has been taken. A graph's
+ * callback finishes the clock first and closes it last, and until then it is still writing to the lane. */
 static bool is_needless(struct lane *lane)
 {
     return lane->key && lane->kind != FOREBAY_LANE_READY && !heap_held_bytes(&lane->heap) &&
            !atomic_load(&lane->pins) && !atomic_load(&lane->references) &&
-           stamp_is_done(clock_newest(&lane->clock));
+           stamp_is_done(clock_newest(&lane->clock)) &&
+           (lane->kind != FOREBAY_LANE_GRAPH || clock_is_closed(&lane->clock));
 }
 
 static void add_counts(struct lane_counts *sum, const struct lane_counts *more)
