@@ -138,6 +138,13 @@ FOREBAY_API forebay_status forebay_thread_idle(void);
 FOREBAY_API void forebay_wide_fences_hold(void);
 FOREBAY_API void forebay_wide_fences_release(void);
 
+/* Sets the one function of the process that an alloc, free or use calls, on the caller's thread and with no
+ * lock held, before it does anything that can take long: growing the pool, waiting for the GPU, running the
+ * out-of-memory handler. The usual call does not reach it. A language runtime lets go of its global lock
+ * there, and takes it again once the call has returned. One call may reach it several times. It must not call
+ * the pool. NULL removes it. */
+FOREBAY_API void forebay_set_wait_hook(void (*hook)(void));
+
 /* ---- Out of memory ---- */
 
 typedef enum forebay_oom_answer { FOREBAY_OOM_FAIL = 0, FOREBAY_OOM_RETRY = 1 } forebay_oom_answer;

@@ -1,5 +1,7 @@
 #include "base/process.h"
 
+#include <forebay/forebay.h>
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -75,4 +77,18 @@ void process_watch(void)
 {
     (void)atexit(end_process); /* for a library loaded, or an exit called, on another thread */
     pthread_atfork(NULL, NULL, end_in_child);
+}
+
+static void (*_Atomic wait_hook)(void);
+
+void forebay_set_wait_hook(void (*hook)(void))
+{
+    atomic_store(&wait_hook, hook);
+}
+
+void process_may_wait(void)
+{
+    void (*hook)(void) = atomic_load(&wait_hook);
+    if (hook)
+        hook();
 }

@@ -28,4 +28,7 @@ void process_leave(void);
 bool process_at_thread_exit(void (*hook)(void *), void *argument);
 bool process_on_main_thread(void);
 
+/* Calls the hook of forebay_set_wait_hook. Call it with no lock held, before anything that can take long. */
+void process_may_wait(void);
+
 #endif

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/host.h"
+#include "base/process.h"
 #include "pool/observe_checks.h"
 #include "pool/observe_nvtx.h"
 #include "trace/writer.h"
@@ -59,6 +60,8 @@ bool observe_alloc(struct observer *observer, const struct observed *call)
 {
     if (observer->trace)
         trace_write(observer->trace, TRACE_ALLOCATE, call->address, call->bytes, call->stream);
+    if (observer->checks)
+        process_may_wait();
     return observer->checks && call->bytes && checks_alloc(observer->checks, call);
 }
 
@@ -74,6 +77,8 @@ forebay_status observe_free(struct observer *observer, const struct observed *ca
 {
     if (observer->trace)
         trace_write(observer->trace, TRACE_FREE, call->address, call->bytes, call->stream);
+    if (observer->checks)
+        process_may_wait();
     return observer->checks ? checks_free(observer->checks, call) : FOREBAY_OK;
 }
 

@@ -175,6 +175,7 @@ static bool tear_down(forebay_pool *pool)
 
 void registry_reap(void)
 {
+    process_may_wait();
     pthread_mutex_lock(&registry);
     uint64_t round = ++reap_rounds;
     for (forebay_pool *pool = pools; pool;) {

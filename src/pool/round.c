@@ -165,6 +165,7 @@ forebay_status lane_miss(struct call *call, struct lane *lane, const struct requ
                                 .own_only_as_giver = lane->kind == FOREBAY_LANE_GRAPH}};
     atomic_store(&lane->visitor, thread_serial());
     while (!try_own_lane(&miss)) {
+        process_may_wait();
         pool_count(miss.pool, MISSES, 1);
         run_round(&miss);
         if (miss.host_waits)
