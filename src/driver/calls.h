@@ -49,6 +49,8 @@
     X(cuUserObjectCreate, 11030)                \
     X(cuUserObjectRelease, 11030)               \
     X(cuGraphRetainUserObject, 11030)           \
+    X(cuGraphGetNodes, 10000)                   \
+    X(cuGraphGetEdges, 10000)                   \
     X(cuGraphInstantiateWithFlags, 11040)       \
     X(cuGraphLaunch, 10000)                     \
     X(cuGraphExecDestroy, 10000)                \

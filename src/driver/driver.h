@@ -10,13 +10,22 @@
 #include <cudaTypedefs.h>
 #include <forebay/forebay.h>
 
+/* CUgraphEdgeData, which headers before CUDA 12.3 lack. All zeros is an ordinary dependency. */
+struct edge_data {
+    unsigned char from_port, to_port, type, reserved[5];
+};
+
 /* cuda.h renames some calls by macro. The members are renamed alike, so driver.cuMemAlloc(...) works. */
 struct driver {
 #define DRIVER_MEMBER(name, version) PFN_##name##_v##version name;
     DRIVER_CALLS(DRIVER_MEMBER)
 #undef DRIVER_MEMBER
     CUresult (*cuCtxRecordEvent)(CUcontext, CUevent); /* NULL before CUDA 12.5 */
-    int version;                                      /* such as 13000 */
+    /* cuStreamGetCaptureInfo and cuGraphGetEdges with edge data. Both are NULL before CUDA 12.3. */
+    CUresult (*get_capture_info_with_data)(CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *,
+                                           const CUgraphNode **, const struct edge_data **, size_t *);
+    CUresult (*get_edges_with_data)(CUgraph, CUgraphNode *, CUgraphNode *, struct edge_data *, size_t *);
+    int version; /* such as 13000 */
     bool simulated;
     void *library; /* from dlopen */
 };

@@ -98,7 +98,10 @@ enum call_rules {
     STREAM_VARIANT(cuStreamGetCaptureInfo, _v3, 12030, PLAIN, \
                    (CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph, \
                     const CUgraphNode **nodes, const void **edges, size_t *count), \
-                   sim_cuStreamGetCaptureInfo(handle, status, id, graph, nodes, count)) \
+                   capture_get_info(handle, status, id, graph, nodes, edges, count)) \
+    STREAM_CALL(cuStreamUpdateCaptureDependencies, _v2, _ptsz, 12030, PLAIN, \
+                (CUstream handle, CUgraphNode *nodes, const void *data, size_t count, unsigned flags), \
+                (handle, nodes, data, count, flags)) \
     CALL(cuThreadExchangeStreamCaptureMode, , 10010, SWITCHING, (CUstreamCaptureMode *mode), (mode)) \
     CALL(cuUserObjectCreate, , 11030, PLAIN, \
          (CUuserObject *handle, void *argument, CUhostFn destroy, unsigned count, unsigned flags), \
@@ -109,6 +112,11 @@ enum call_rules {
          (CUgraph handle, CUuserObject object, unsigned count, unsigned flags), (handle, object, count, flags)) \
     CALL(cuGraphGetNodes, , 10000, PLAIN, (CUgraph handle, CUgraphNode *nodes, size_t *count), \
          (handle, nodes, count)) \
+    CALL(cuGraphGetEdges, _v2, 12030, PLAIN, \
+         (CUgraph handle, CUgraphNode *from, CUgraphNode *to, void *data, size_t *count), \
+         (handle, from, to, data, count)) \
+    VARIANT(cuGraphGetEdges, , 10000, PLAIN, (CUgraph handle, CUgraphNode *from, CUgraphNode *to, size_t *count), \
+            sim_cuGraphGetEdges(handle, from, to, NULL, count)) \
     CALL(cuGraphInstantiateWithFlags, , 11040, IN_CONTEXT, \
          (CUgraphExec *executable, CUgraph handle, unsigned long long flags), (executable, handle, flags)) \
     STREAM_CALL(cuGraphLaunch, , _ptsz, 10000, PLAIN, (CUgraphExec handle, CUstream stream), (handle, stream)) \

@@ -9,6 +9,8 @@ struct capture {
     CUgraph graph;
     struct stream **streams; /* by branch; NULL for one that has been destroyed */
     unsigned stream_count;
+    struct dependencies *records; /* what a wait on each recorded event adds to the waiter's */
+    size_t record_count;
 };
 
 static struct capture *open_captures;
@@ -16,7 +18,7 @@ static uint64_t newest_id;
 
 static void add_stream(struct capture *capture, struct stream *stream)
 {
-    capture->streams = must_resize(capture->streams, (capture->stream_count + 1) * sizeof *capture->streams);
+    capture->streams = must_fit_one_more(capture->streams, capture->stream_count, sizeof *capture->streams);
     stream->branch = capture->stream_count++;
     capture->streams[stream->branch] = stream;
     stream->capture = capture;
@@ -28,6 +30,7 @@ static void remove_stream(struct stream *stream)
 {
     stream->capture->streams[stream->branch] = NULL;
     stream->capture = NULL;
+    dependencies_clear(&stream->dependencies);
     stream->capture_status = CU_STREAM_CAPTURE_STATUS_NONE;
     stream->context->blocking_captures -= stream->blocking;
 }
@@ -45,6 +48,9 @@ static CUgraph close_capture(struct capture *capture)
     CUgraph graph = capture->broken ? NULL : capture->graph;
     if (!graph)
         sim_cuGraphDestroy(capture->graph);
+    for (size_t i = 0; i < capture->record_count; i++)
+        dependencies_clear(&capture->records[i]);
+    free(capture->records);
     free(capture->streams);
     free(capture);
     return graph;
@@ -107,12 +113,18 @@ void capture_work(struct stream *stream, const struct work *work)
 {
     graph_add(stream->capture->graph,
               (struct step){.kind = STEP_WORK, .branch = stream->branch, .work = *work});
+    topology_add_node(graph_topology(stream->capture->graph), &stream->dependencies);
 }
 
 struct capture_mark capture_record(struct stream *stream)
 {
     struct step record = {.kind = STEP_RECORD, .branch = stream->branch};
-    return (struct capture_mark){stream->capture->id, graph_add(stream->capture->graph, record)};
+    struct capture *capture = stream->capture;
+    size_t number = capture->record_count++;
+    capture->records = must_fit_one_more(capture->records, number, sizeof *capture->records);
+    capture->records[number] = (struct dependencies){0};
+    dependencies_merge(&capture->records[number], &stream->dependencies);
+    return (struct capture_mark){capture->id, graph_add(capture->graph, record), number};
 }
 
 static struct capture *capture_of(struct capture_mark mark)
@@ -139,6 +151,7 @@ CUresult capture_wait(struct stream *stream, struct capture_mark mark)
         return capture_break(capture, capture_break(stream->capture, CUDA_ERROR_STREAM_CAPTURE_MERGE));
     graph_add(capture->graph,
               (struct step){.kind = STEP_WAIT, .branch = stream->branch, .record = mark.step});
+    dependencies_merge(&stream->dependencies, &capture->records[mark.record]);
     return CUDA_SUCCESS;
 }
 
@@ -159,23 +172,49 @@ CUresult sim_cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus *status)
     return CUDA_SUCCESS;
 }
 
-/* Graphs here have no node handles, so a stream's dependencies are given as none. */
-CUresult sim_cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id,
-                                    CUgraph *graph, const CUgraphNode **nodes, size_t *count)
+CUresult capture_get_info(CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
+                          const CUgraphNode **nodes, const void **data, size_t *count)
 {
     struct stream *stream = NULL;
+    TRY(valid(nodes || !data));
     TRY(sim_cuStreamIsCapturing(handle, status));
     TRY(stream_find(handle, &stream));
     if (*status != CU_STREAM_CAPTURE_STATUS_ACTIVE)
         return CUDA_SUCCESS;
+    if (nodes && !data && dependencies_have_data(&stream->dependencies))
+        return LOSSY_QUERY;
     if (id)
         *id = stream->capture->id;
     if (graph)
         *graph = stream->capture->graph;
     if (nodes)
-        *nodes = NULL;
+        *nodes = stream->dependencies.nodes;
+    if (data)
+        *data = stream->dependencies.data;
     if (count)
-        *count = 0;
+        *count = stream->dependencies.count;
+    return CUDA_SUCCESS;
+}
+
+CUresult sim_cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                    CUgraph *graph, const CUgraphNode **nodes, size_t *count)
+{
+    return capture_get_info(handle, status, id, graph, nodes, NULL, count);
+}
+
+/* Only one use is simulated: giving new edge data to the dependencies that the stream already has. */
+CUresult sim_cuStreamUpdateCaptureDependencies(CUstream handle, CUgraphNode *nodes, const void *data,
+                                               size_t count, unsigned flags)
+{
+    struct stream *stream = NULL;
+    TRY(stream_use(handle, &stream));
+    if (!stream->capture)
+        return CUDA_ERROR_ILLEGAL_STATE;
+    struct dependencies *set = &stream->dependencies;
+    if (flags != CU_STREAM_SET_CAPTURE_DEPENDENCIES || !nodes || !data || !count || count != set->count ||
+        memcmp(nodes, set->nodes, count * sizeof(CUgraphNode)) != 0)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    memmove(set->data, data, count * sizeof *set->data);
     return CUDA_SUCCESS;
 }
 

@@ -99,6 +99,12 @@ void *must_resize(void *old, size_t bytes)
     return resized;
 }
 
+void *must_fit_one_more(void *array, size_t count, size_t element_bytes)
+{
+    bool is_full = count == 0 || count == power_of_two_ceil(count);
+    return is_full ? must_resize(array, (2 * count + 1) * element_bytes) : array;
+}
+
 void *must_zeroed(size_t bytes)
 {
     void *made = calloc(1, bytes ? bytes : 1);

@@ -58,6 +58,8 @@ extern uint64_t gauges[FOREBAY_SIM_TIES + 1];
 __attribute__((noreturn)) void die(const char *cause);
 void *must_resize(void *old, size_t bytes);
 void *must_zeroed(size_t bytes);
+/* For an array that only this function has sized: makes room for an element after the first count. */
+void *must_fit_one_more(void *array, size_t count, size_t element_bytes);
 #define NEW(type) ((type *)must_zeroed(sizeof(type)))
 
 /* NULL for a code that the simulator does not know. */

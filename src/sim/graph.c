@@ -19,7 +19,8 @@ struct held_object {
 struct recording {
     size_t references;
     struct step *steps;
-    size_t step_count, work_count;
+    size_t step_count;
+    struct topology topology;
     unsigned branch_count;
     struct held_object *objects;
 };
@@ -99,6 +100,7 @@ static void recording_release(void *argument)
         sim_cuUserObjectRelease((CUuserObject)held->object, held->count);
         free(held);
     }
+    topology_clear(&recording->topology);
     free(recording->steps);
     free(recording);
 }
@@ -122,12 +124,15 @@ size_t graph_add(CUgraph handle, struct step step)
 {
     struct recording *recording = ((struct graph *)handle)->recording;
     size_t count = recording->step_count++;
-    if (count == 0 || count == power_of_two_ceil(count))
-        recording->steps = must_resize(recording->steps, (2 * count + 1) * sizeof step);
+    recording->steps = must_fit_one_more(recording->steps, count, sizeof step);
     recording->steps[count] = step;
-    recording->work_count += step.kind == STEP_WORK;
     recording->branch_count = (unsigned)max_u64(recording->branch_count, step.branch + 1);
     return count;
+}
+
+struct topology *graph_topology(CUgraph handle)
+{
+    return &((struct graph *)handle)->recording->topology;
 }
 
 /* Walks back from the end of branch 0, through each wait to its record. */
@@ -154,12 +159,16 @@ bool graph_is_joined(CUgraph handle)
 
 CUresult sim_cuGraphGetNodes(CUgraph handle, CUgraphNode *nodes, size_t *count)
 {
-    struct graph *graph = handle_find(&graphs, handle);
-    if (!graph)
+    if (!handle_find(&graphs, handle))
         return dead("graph", handle);
-    TRY(valid(count));
-    *count = graph->recording->work_count;
-    return nodes ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+    return topology_get_nodes(graph_topology(handle), nodes, count);
+}
+
+CUresult sim_cuGraphGetEdges(CUgraph handle, CUgraphNode *from, CUgraphNode *to, void *data, size_t *count)
+{
+    if (!handle_find(&graphs, handle))
+        return dead("graph", handle);
+    return topology_get_edges(graph_topology(handle), from, to, data, count);
 }
 
 CUresult sim_cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph handle, unsigned long long flags)

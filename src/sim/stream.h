@@ -3,6 +3,7 @@
 #define FOREBAY_SIM_STREAM_H
 
 #include "sim/handles.h"
+#include "sim/nodes.h"
 #include "sim/work.h"
 
 /* Calls that take no lock read the atomic fields, and those that never change. */
@@ -28,7 +29,8 @@ struct stream {
     uint64_t queried, refusals; /* the tick that was last queried, and how often */
     _Atomic(CUstreamCaptureStatus) capture_status;
     struct capture *capture;
-    unsigned branch; /* its number in that capture */
+    unsigned branch;                  /* its number in that capture */
+    struct dependencies dependencies; /* of its next node there */
 };
 
 /* ---- context.c ---- */
@@ -69,6 +71,7 @@ void stream_drain(struct stream *stream);
 struct capture_mark {
     uint64_t capture_id; /* 0 for none */
     size_t step;
+    size_t record; /* its number among the capture's records */
 };
 
 CUresult captures_allow_unsafe_call(void);
@@ -82,6 +85,9 @@ void capture_work(struct stream *stream, const struct work *work);
 struct capture_mark capture_record(struct stream *stream);
 CUresult capture_wait(struct stream *stream, struct capture_mark mark);
 CUresult capture_refuse_query(struct capture_mark mark);
+/* cuStreamGetCaptureInfo with edge data. */
+CUresult capture_get_info(CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
+                          const CUgraphNode **nodes, const void **data, size_t *count);
 
 /* ---- graph.c ---- */
 
@@ -96,6 +102,7 @@ struct step {
 CUgraph graph_new(void);
 /* Returns the step's number. */
 size_t graph_add(CUgraph handle, struct step step);
+struct topology *graph_topology(CUgraph handle);
 /* Whether each branch, and all its work, comes before the end of branch 0. */
 bool graph_is_joined(CUgraph handle);
 

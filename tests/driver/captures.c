@@ -254,7 +254,7 @@ TEST_EACH(a_helper_stream_reports_capturing_until_the_capture_ends_and_adds_no_n
         if (kernels > 0)
             test_spin(stream, 1);
         check_helper(helper, CU_STREAM_CAPTURE_STATUS_ACTIVE);
-        CHECK_CUDA(FIND_CALL(cuGraphGetNodes, 10000)(end_capture(stream), NULL, &nodes));
+        CHECK_CUDA(driver.cuGraphGetNodes(end_capture(stream), NULL, &nodes));
         check_helper(helper, CU_STREAM_CAPTURE_STATUS_NONE);
         CHECK_EQ(nodes, kernels);
     }
