@@ -10,4 +10,4 @@ target_link_libraries(forebay_preload PRIVATE forebay_core)
 target_link_options(forebay_preload PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/symbols.map
                     LINKER:-z,now LINKER:-z,nodelete)
 set_target_properties(forebay_preload PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/symbols.map)
-set_source_files_properties(dlsym.c PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fno-lto")
+set_source_files_properties(dlsym.c libc_dlsym.c PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fno-lto")

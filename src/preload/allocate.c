@@ -2,12 +2,13 @@
  * so that a bad call gets the driver's own error. */
 #include "base/process.h"
 #include "preload/captures.h"
+#include "preload/contexts.h"
 #include "preload/driver_pools.h"
 #include "preload/pools.h"
 #include "preload/real.h"
 #include "preload/service.h"
 
-/* Makes a call of the driver's, and makes it again if our free memory was in its way. */
+/* Calls the driver. If it is out of memory, releases our free memory and calls it once more. */
 #define WITH_TRIM(result, call)                                          \
     do {                                                                 \
         (result) = (call);                                               \
@@ -15,9 +16,9 @@
             (result) = (call);                                           \
     } while (0)
 
-static struct site *site_to_serve(const void *ptr, size_t bytes)
+static struct context_record *record_to_serve(const void *ptr, size_t bytes)
 {
-    return likely(ptr && bytes && !process_is_over()) ? site_current() : NULL;
+    return likely(ptr && bytes && !process_is_over()) ? contexts_current() : NULL;
 }
 
 static CUresult passed_on(enum call_kind kind, CUresult result)
@@ -26,23 +27,23 @@ static CUresult passed_on(enum call_kind kind, CUresult result)
     return result;
 }
 
-static bool open_pool(struct site *site, CUmemoryPool handle)
+static bool open_pool(struct context_record *record, CUmemoryPool handle)
 {
     if (handle != FAST_POOL)
-        return driver_pools_open(site, handle);
-    pools_open(site, FAST_POOL, &(struct pool_wishes){.threshold_bytes = NO_THRESHOLD});
+        return driver_pools_open(record, handle);
+    pools_open(record, FAST_POOL, &(struct pool_settings){.threshold_bytes = NO_THRESHOLD});
     return true;
 }
 
 /* Returns false to leave the call to the driver. */
-static bool alloc_in_pool(struct site *site, CUmemoryPool handle, size_t bytes, CUstream stream,
+static bool alloc_in_pool(struct context_record *record, CUmemoryPool handle, size_t bytes, CUstream stream,
                           CUdeviceptr *ptr, CUresult *result)
 {
-    enum pool_answer answer = pools_alloc(site, handle, bytes, stream, ptr);
-    if (unlikely(answer == POOL_ABSENT) && open_pool(site, handle))
-        answer = pools_alloc(site, handle, bytes, stream, ptr);
+    enum pool_answer answer = pools_alloc(record, handle, bytes, stream, ptr);
+    if (unlikely(answer == POOL_ABSENT) && open_pool(record, handle))
+        answer = pools_alloc(record, handle, bytes, stream, ptr);
     if (unlikely(answer == POOL_FULL) && pools_release_all())
-        answer = pools_alloc(site, handle, bytes, stream, ptr);
+        answer = pools_alloc(record, handle, bytes, stream, ptr);
     *result = answer == POOL_SERVED ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
     return answer == POOL_SERVED || answer == POOL_FULL;
 }
@@ -52,14 +53,15 @@ static bool alloc_in_pool(struct site *site, CUmemoryPool handle, size_t bytes, 
 CUresult hook_cuMemAlloc_v2(CUdeviceptr *ptr, size_t bytes)
 {
     CUresult result;
-    struct site *site = site_to_serve(ptr, bytes);
-    if (!site)
+    struct context_record *record = record_to_serve(ptr, bytes);
+    if (!record)
         return passed_on(CALL_DEVICE, real.cuMemAlloc_v2(ptr, bytes));
-    /* A pool cannot give a block back within a free that does not wait, so it gets none too large to keep. */
-    if (service_options.mode == MODE_FAST && bytes <= site->cache_limit_bytes && !captures_open() &&
-        alloc_in_pool(site, FAST_POOL, bytes, NULL, ptr, &result))
+    /* A free that does not wait cannot give memory back to the driver, so a request above the cache limit
+     * does not go to a pool. */
+    if (service_options.mode == MODE_FAST && bytes <= record->cache_limit_bytes && !captures_open() &&
+        alloc_in_pool(record, FAST_POOL, bytes, NULL, ptr, &result))
         return result;
-    WITH_TRIM(result, block_cache_alloc(&site->device_cache, bytes, ptr));
+    WITH_TRIM(result, block_cache_alloc(&record->device_cache, bytes, ptr));
     return result;
 }
 
@@ -75,11 +77,11 @@ CUresult hook_cuMemFree_v2(CUdeviceptr ptr)
 
 /* ---- Pinned memory ---- */
 
-static CUresult alloc_pinned(struct site *site, void **ptr, size_t bytes)
+static CUresult alloc_pinned(struct context_record *record, void **ptr, size_t bytes)
 {
     CUresult result;
     CUdeviceptr address = 0;
-    WITH_TRIM(result, block_cache_alloc(&site->pinned_cache, bytes, &address));
+    WITH_TRIM(result, block_cache_alloc(&record->pinned_cache, bytes, &address));
     if (!result)
         *ptr = (void *)address;
     return result;
@@ -87,16 +89,17 @@ static CUresult alloc_pinned(struct site *site, void **ptr, size_t bytes)
 
 CUresult hook_cuMemAllocHost_v2(void **ptr, size_t bytes)
 {
-    struct site *site = site_to_serve(ptr, bytes);
-    return site ? alloc_pinned(site, ptr, bytes) : passed_on(CALL_PINNED, real.cuMemAllocHost_v2(ptr, bytes));
+    struct context_record *record = record_to_serve(ptr, bytes);
+    return record ? alloc_pinned(record, ptr, bytes)
+                  : passed_on(CALL_PINNED, real.cuMemAllocHost_v2(ptr, bytes));
 }
 
 CUresult hook_cuMemHostAlloc(void **ptr, size_t bytes, unsigned flags)
 {
     CUresult result;
-    struct site *site = flags ? NULL : site_to_serve(ptr, bytes);
-    if (site)
-        return alloc_pinned(site, ptr, bytes);
+    struct context_record *record = flags ? NULL : record_to_serve(ptr, bytes);
+    if (record)
+        return alloc_pinned(record, ptr, bytes);
     WITH_TRIM(result, real.cuMemHostAlloc(ptr, bytes, flags));
     return passed_on(CALL_PINNED, result);
 }
@@ -123,9 +126,9 @@ static bool is_capturing(CUstream stream)
 static CUresult alloc_ordered(CUdeviceptr *ptr, size_t bytes, CUstream stream)
 {
     CUresult result;
-    struct site *site = is_capturing(stream) ? NULL : site_to_serve(ptr, bytes);
-    CUmemoryPool handle = site ? driver_pools_current(site) : NULL;
-    if (likely(handle && alloc_in_pool(site, handle, bytes, stream, ptr, &result)))
+    struct context_record *record = is_capturing(stream) ? NULL : record_to_serve(ptr, bytes);
+    CUmemoryPool handle = record ? driver_pools_current(record) : NULL;
+    if (likely(handle && alloc_in_pool(record, handle, bytes, stream, ptr, &result)))
         return result;
     WITH_TRIM(result, real.cuMemAllocAsync(ptr, bytes, stream));
     return passed_on(CALL_ORDERED, result);
@@ -134,8 +137,8 @@ static CUresult alloc_ordered(CUdeviceptr *ptr, size_t bytes, CUstream stream)
 static CUresult alloc_ordered_from(CUdeviceptr *ptr, size_t bytes, CUmemoryPool handle, CUstream stream)
 {
     CUresult result;
-    struct site *site = is_capturing(stream) ? NULL : site_to_serve(ptr, bytes);
-    if (likely(site && handle && alloc_in_pool(site, handle, bytes, stream, ptr, &result)))
+    struct context_record *record = is_capturing(stream) ? NULL : record_to_serve(ptr, bytes);
+    if (likely(record && handle && alloc_in_pool(record, handle, bytes, stream, ptr, &result)))
         return result;
     WITH_TRIM(result, real.cuMemAllocFromPoolAsync(ptr, bytes, handle, stream));
     return passed_on(CALL_ORDERED, result);

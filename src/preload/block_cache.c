@@ -4,8 +4,8 @@
 #include "base/process.h"
 #include "preload/block_policy.h"
 #include "preload/captures.h"
+#include "preload/driver_allocations.h"
 #include "preload/real.h"
-#include "preload/wholes.h"
 
 static CUresult driver_alloc(enum call_kind kind, CUdeviceptr *ptr, size_t bytes)
 {
@@ -29,18 +29,18 @@ static CUresult free_pinned(CUdeviceptr ptr, CUstream unused)
     return real.cuMemFreeHost((void *)ptr);
 }
 
-static bool release(struct block_cache *cache, struct whole *surplus)
+static bool release(struct block_cache *cache, struct driver_allocation *surplus)
 {
     if (!surplus)
         return false;
     struct visit visit;
-    bool alive = !process_is_over() && context_enter(&cache->site->context, &visit) == FOREBAY_OK;
+    bool alive = !process_is_over() && context_enter(&cache->record->context, &visit) == FOREBAY_OK;
     while (surplus) {
-        struct whole *whole = surplus;
-        surplus = whole->older;
+        struct driver_allocation *allocation = surplus;
+        surplus = allocation->older;
         if (alive)
-            (cache->kind == CALL_DEVICE ? free_device : free_pinned)(whole_address(whole), NULL);
-        host_free(whole, sizeof *whole);
+            (cache->kind == CALL_DEVICE ? free_device : free_pinned)(allocation_address(allocation), NULL);
+        host_free(allocation, sizeof *allocation);
     }
     if (alive)
         context_leave(&visit);
@@ -49,9 +49,9 @@ static bool release(struct block_cache *cache, struct whole *surplus)
 
 static bool release_down_to(struct block_cache *cache, uint64_t keep_bytes)
 {
-    pthread_mutex_lock(&wholes_lock);
-    struct whole *surplus = wholes_take_surplus(cache, keep_bytes);
-    pthread_mutex_unlock(&wholes_lock);
+    pthread_mutex_lock(&allocations_lock);
+    struct driver_allocation *surplus = allocations_take_surplus(cache, keep_bytes);
+    pthread_mutex_unlock(&allocations_lock);
     return release(cache, surplus);
 }
 
@@ -64,10 +64,10 @@ static void trace(const struct block_cache *cache, enum trace_action action, CUd
 
 void block_cache_close(struct block_cache *cache)
 {
-    pthread_mutex_lock(&wholes_lock);
-    struct whole *surplus = wholes_take_surplus(cache, 0);
-    wholes_drop_all(cache);
-    pthread_mutex_unlock(&wholes_lock);
+    pthread_mutex_lock(&allocations_lock);
+    struct driver_allocation *surplus = allocations_take_surplus(cache, 0);
+    allocations_drop_all(cache);
+    pthread_mutex_unlock(&allocations_lock);
     release(cache, surplus);
 }
 
@@ -77,18 +77,19 @@ static void make_room(struct block_cache *cache, uint64_t keep_bytes)
 {
     if (!captures_exclude())
         return;
-    bool idle = site_is_idle(cache->site);
+    bool idle = record_is_idle(cache->record);
     captures_admit();
     if (idle)
         release_down_to(cache, keep_bytes);
 }
 
 /* Asks the driver for size bytes, or failing that for no more than the request needs. */
-static CUresult new_whole(struct block_cache *cache, uint64_t size, uint64_t needed, struct whole **made)
+static CUresult new_allocation(struct block_cache *cache, uint64_t size, uint64_t needed,
+                               struct driver_allocation **made)
 {
     CUdeviceptr address = 0;
-    struct whole *whole = host_alloc(sizeof *whole);
-    if (!whole)
+    struct driver_allocation *allocation = host_alloc(sizeof *allocation);
+    if (!allocation)
         return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult result = driver_alloc(cache->kind, &address, size);
     if (result == CUDA_ERROR_OUT_OF_MEMORY && size > needed) {
@@ -96,12 +97,12 @@ static CUresult new_whole(struct block_cache *cache, uint64_t size, uint64_t nee
         result = driver_alloc(cache->kind, &address, size);
     }
     if (result) {
-        host_free(whole, sizeof *whole);
+        host_free(allocation, sizeof *allocation);
         return result;
     }
-    whole->cache = cache;
-    whole->by_address.block = (struct block){.address = address, .bytes = size};
-    *made = whole;
+    allocation->cache = cache;
+    allocation->by_address.block = (struct block){.address = address, .bytes = size};
+    *made = allocation;
     return CUDA_SUCCESS;
 }
 
@@ -109,42 +110,42 @@ static CUresult grow(struct block_cache *cache, uint64_t bytes, CUdeviceptr *ptr
 {
     uint64_t needed = policy_needed_bytes(bytes);
     uint64_t limit = cache->kind == CALL_DEVICE
-                         ? option_size_bytes(service_options.limit, cache->site->total_bytes, UINT64_MAX)
+                         ? option_size_bytes(service_options.limit, cache->record->total_bytes, UINT64_MAX)
                          : UINT64_MAX;
-    pthread_mutex_lock(&wholes_lock);
+    pthread_mutex_lock(&allocations_lock);
     uint64_t room = excess(limit, cache->mapped_bytes + cache->asked_bytes);
     uint64_t size = policy_new_bytes(cache, bytes) <= room ? policy_new_bytes(cache, bytes) : needed;
     uint64_t keep_bytes = excess(policy_mapped_bytes(cache, bytes), size);
     bool has_surplus = cache->idle_bytes && cache->mapped_bytes > keep_bytes;
     cache->asked_bytes += size <= room ? size : 0;
-    pthread_mutex_unlock(&wholes_lock);
+    pthread_mutex_unlock(&allocations_lock);
     if (size > room)
         return CUDA_ERROR_OUT_OF_MEMORY;
     if (has_surplus)
         make_room(cache, keep_bytes);
 
-    struct whole *whole = NULL;
-    CUresult result = new_whole(cache, size, needed, &whole);
-    pthread_mutex_lock(&wholes_lock);
+    struct driver_allocation *allocation = NULL;
+    CUresult result = new_allocation(cache, size, needed, &allocation);
+    pthread_mutex_lock(&allocations_lock);
     cache->asked_bytes -= size;
-    if (whole) {
-        whole_add(whole, bytes);
-        *ptr = whole_address(whole);
+    if (allocation) {
+        allocation_add(allocation, bytes);
+        *ptr = allocation_address(allocation);
     }
-    pthread_mutex_unlock(&wholes_lock);
+    pthread_mutex_unlock(&allocations_lock);
     return result;
 }
 
 CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, CUdeviceptr *ptr)
 {
-    if (bytes > WHOLE_LARGEST_BYTES)
+    if (bytes > ALLOCATION_LARGEST_BYTES)
         return driver_alloc(cache->kind, ptr, bytes);
-    bool capturing = captures_open(); /* then it is for the driver to allow the call, or not */
-    pthread_mutex_lock(&wholes_lock);
-    struct whole *reused = capturing ? NULL : wholes_take_best_fit(cache, bytes);
+    bool capturing = captures_open(); /* The driver must then decide whether the call is allowed. */
+    pthread_mutex_lock(&allocations_lock);
+    struct driver_allocation *reused = capturing ? NULL : allocations_take_best_fit(cache, bytes);
     if (reused)
-        *ptr = whole_address(reused);
-    pthread_mutex_unlock(&wholes_lock);
+        *ptr = allocation_address(reused);
+    pthread_mutex_unlock(&allocations_lock);
     CUresult result = reused ? CUDA_SUCCESS : grow(cache, bytes, ptr);
     if (!result || result == CUDA_ERROR_OUT_OF_MEMORY)
         trace(cache, result ? TRACE_FAILURE : TRACE_ALLOCATE, result ? 0 : *ptr, bytes);
@@ -153,36 +154,38 @@ CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, CUdeviceptr 
     return result;
 }
 
-/* The record goes first: the driver may give the address to another thread as soon as it has it back. */
-static CUresult unlock_and_hand_over(struct whole *whole, CUresult (*call)(CUdeviceptr, CUstream),
-                                     CUstream stream)
+/* Passes a free to the driver. Our entry is removed first, because the driver may give the address to another
+ * thread as soon as it has it back. */
+static CUresult unlock_and_hand_over(struct driver_allocation *allocation,
+                                     CUresult (*call)(CUdeviceptr, CUstream), CUstream stream)
 {
-    struct block_cache *cache = whole->cache;
-    whole_forget(whole);
-    pthread_mutex_unlock(&wholes_lock);
+    struct block_cache *cache = allocation->cache;
+    allocation_forget(allocation);
+    pthread_mutex_unlock(&allocations_lock);
     tally(cache->kind, PASSED_ON);
-    trace(cache, TRACE_FREE, whole_address(whole), whole->requested_bytes);
-    CUresult result = call(whole_address(whole), stream);
+    trace(cache, TRACE_FREE, allocation_address(allocation), allocation->requested_bytes);
+    CUresult result = call(allocation_address(allocation), stream);
     if (result)
-        trace(cache, TRACE_ALLOCATE, whole_address(whole), whole->requested_bytes);
-    pthread_mutex_lock(&wholes_lock);
-    if (result && !cache->site->closed)
-        whole_add(whole, whole->requested_bytes);
+        trace(cache, TRACE_ALLOCATE, allocation_address(allocation), allocation->requested_bytes);
+    pthread_mutex_lock(&allocations_lock);
+    if (result && !cache->record->closed)
+        allocation_add(allocation, allocation->requested_bytes);
     else
-        host_free(whole, sizeof *whole);
-    pthread_mutex_unlock(&wholes_lock);
+        host_free(allocation, sizeof *allocation);
+    pthread_mutex_unlock(&allocations_lock);
     return result;
 }
 
-/* Returns the live block that starts at ptr, with the lock held; or else NULL, and whether ptr is known. */
-static struct whole *lock_live(CUdeviceptr ptr, bool *known, CUresult *result)
+/* Returns the live block that starts at ptr with the lock held, or NULL with it released. *known says whether
+ * any block starts there, live or not. */
+static struct driver_allocation *lock_live(CUdeviceptr ptr, bool *known, CUresult *result)
 {
-    pthread_mutex_lock(&wholes_lock);
-    struct whole *whole = whole_holding(ptr);
-    *known = whole && whole_address(whole) == ptr;
-    if (*known && whole->state == WHOLE_LIVE)
-        return whole;
-    pthread_mutex_unlock(&wholes_lock);
+    pthread_mutex_lock(&allocations_lock);
+    struct driver_allocation *allocation = allocation_holding(ptr);
+    *known = allocation && allocation_address(allocation) == ptr;
+    if (*known && allocation->state == ALLOCATION_LIVE)
+        return allocation;
+    pthread_mutex_unlock(&allocations_lock);
     *result = CUDA_ERROR_INVALID_VALUE; /* freed twice */
     return NULL;
 }
@@ -191,59 +194,60 @@ bool block_cache_hand_over(CUdeviceptr ptr, CUresult (*call)(CUdeviceptr, CUstre
                            CUresult *result)
 {
     bool known = false;
-    struct whole *whole = lock_live(ptr, &known, result);
-    if (whole)
-        *result = unlock_and_hand_over(whole, call, stream);
+    struct driver_allocation *allocation = lock_live(ptr, &known, result);
+    if (allocation)
+        *result = unlock_and_hand_over(allocation, call, stream);
     return known;
 }
 
 static CUresult wait_for_users(struct block_cache *cache)
 {
-    uint64_t devices = cache->site->peer_devices;
-    const struct site *callers = site_current();
-    if (callers && callers != cache->site) /* a copy on its streams reaches the block without peer access */
+    uint64_t devices = cache->record->peer_devices;
+    const struct context_record *callers = record_current();
+    if (callers && callers != cache->record) /* Its copies can reach the block without peer access. */
         devices |= (uint64_t)1 << callers->context.device;
     if (cache->kind == CALL_PINNED) {
-        sites_find_running(); /* every context can reach the block, even one that has never allocated */
+        records_find_running(); /* every context can reach the block, even one that has never allocated */
         devices = UINT64_MAX;
     }
-    CUresult result = site_wait(cache->site);
-    return result ? result : site_wait_for_others(cache->site, devices);
+    CUresult result = record_wait(cache->record);
+    return result ? result : record_wait_for_others(cache->record, devices);
 }
 
 bool block_cache_free(enum call_kind kind, CUdeviceptr ptr, CUresult *result)
 {
     CUresult (*driver_free)(CUdeviceptr, CUstream) = kind == CALL_DEVICE ? free_device : free_pinned;
     bool known = false;
-    struct whole *whole = lock_live(ptr, &known, result);
-    if (!whole)
+    struct driver_allocation *allocation = lock_live(ptr, &known, result);
+    if (!allocation)
         return known;
-    struct block_cache *cache = whole->cache;
-    if (cache->kind != kind || whole->never_reuse || whole_bytes(whole) > cache->site->cache_limit_bytes ||
-        process_is_over() || !captures_exclude()) {
-        *result = unlock_and_hand_over(whole, driver_free, NULL);
+    struct block_cache *cache = allocation->cache;
+    if (cache->kind != kind || allocation->never_reuse ||
+        allocation_bytes(allocation) > cache->record->cache_limit_bytes || process_is_over() ||
+        !captures_exclude()) {
+        *result = unlock_and_hand_over(allocation, driver_free, NULL);
         return true;
     }
-    whole->state = WHOLE_WAITING;
-    pthread_mutex_unlock(&wholes_lock);
+    allocation->state = ALLOCATION_WAITING;
+    pthread_mutex_unlock(&allocations_lock);
 
     *result = wait_for_users(cache);
     captures_admit();
     if (*result)
         release_down_to(cache, 0); /* the context is broken, and its allocations must now fail too */
     else
-        trace(cache, TRACE_FREE, whole_address(whole), whole->requested_bytes);
+        trace(cache, TRACE_FREE, allocation_address(allocation), allocation->requested_bytes);
 
-    pthread_mutex_lock(&wholes_lock);
-    if (whole->state == WHOLE_GONE) {
-        pthread_mutex_unlock(&wholes_lock);
-        host_free(whole, sizeof *whole);
+    pthread_mutex_lock(&allocations_lock);
+    if (allocation->state == ALLOCATION_GONE) {
+        pthread_mutex_unlock(&allocations_lock);
+        host_free(allocation, sizeof *allocation);
     } else if (*result) {
-        *result = unlock_and_hand_over(whole, driver_free, NULL);
+        *result = unlock_and_hand_over(allocation, driver_free, NULL);
     } else {
-        whole_keep(whole);
-        struct whole *surplus = wholes_take_surplus(cache, policy_mapped_bytes(cache, 0));
-        pthread_mutex_unlock(&wholes_lock);
+        allocation_keep(allocation);
+        struct driver_allocation *surplus = allocations_take_surplus(cache, policy_mapped_bytes(cache, 0));
+        pthread_mutex_unlock(&allocations_lock);
         release(cache, surplus);
         tally(kind, SERVED);
     }
@@ -252,43 +256,44 @@ bool block_cache_free(enum call_kind kind, CUdeviceptr ptr, CUresult *result)
 
 enum block_found block_cache_find(CUdeviceptr ptr, CUdeviceptr *start, size_t *bytes)
 {
-    pthread_mutex_lock(&wholes_lock);
-    const struct whole *whole = whole_holding(ptr);
-    enum block_found found = whole ? FOUND_FREED : FOUND_NOTHING;
-    if (whole && whole->state == WHOLE_LIVE && ptr - whole_address(whole) < whole->requested_bytes) {
+    pthread_mutex_lock(&allocations_lock);
+    const struct driver_allocation *allocation = allocation_holding(ptr);
+    enum block_found found = allocation ? FOUND_FREED : FOUND_NOTHING;
+    if (allocation && allocation->state == ALLOCATION_LIVE &&
+        ptr - allocation_address(allocation) < allocation->requested_bytes) {
         found = FOUND_LIVE;
-        *start = whole_address(whole);
-        *bytes = whole->requested_bytes;
+        *start = allocation_address(allocation);
+        *bytes = allocation->requested_bytes;
     }
-    pthread_mutex_unlock(&wholes_lock);
+    pthread_mutex_unlock(&allocations_lock);
     return found;
 }
 
 void block_cache_never_reuse(CUdeviceptr ptr)
 {
-    pthread_mutex_lock(&wholes_lock);
-    struct whole *whole = whole_holding(ptr);
-    if (whole)
-        whole->never_reuse = true;
-    pthread_mutex_unlock(&wholes_lock);
+    pthread_mutex_lock(&allocations_lock);
+    struct driver_allocation *allocation = allocation_holding(ptr);
+    if (allocation)
+        allocation->never_reuse = true;
+    pthread_mutex_unlock(&allocations_lock);
 }
 
 uint64_t block_cache_idle_bytes(CUdevice device)
 {
     uint64_t bytes = 0;
-    pthread_mutex_lock(&wholes_lock);
-    for (const struct site *site = sites_first(); site; site = site->next)
-        bytes += site->context.device == device ? site->device_cache.idle_bytes : 0;
-    pthread_mutex_unlock(&wholes_lock);
+    pthread_mutex_lock(&allocations_lock);
+    for (const struct context_record *record = records_first(); record; record = record->next)
+        bytes += record->context.device == device ? record->device_cache.idle_bytes : 0;
+    pthread_mutex_unlock(&allocations_lock);
     return bytes;
 }
 
 bool block_cache_release_all(void)
 {
     bool released = false;
-    for (struct site *site = sites_first(); site; site = site->next) {
-        released |= release_down_to(&site->device_cache, 0);
-        released |= release_down_to(&site->pinned_cache, 0);
+    for (struct context_record *record = records_first(); record; record = record->next) {
+        released |= release_down_to(&record->device_cache, 0);
+        released |= release_down_to(&record->pinned_cache, 0);
     }
     return released;
 }

@@ -1,20 +1,20 @@
-/* The default mode's cache of whole driver allocations, on the device or pinned. A block is exactly what
+/* The default mode's cache of driver allocations, on the device or pinned. A block is exactly what
  * cuMemAlloc gave, so IPC and peer access work on it, and the driver can free it if we stop serving. */
 #ifndef FOREBAY_PRELOAD_BLOCK_CACHE_H
 #define FOREBAY_PRELOAD_BLOCK_CACHE_H
 
 #include "preload/tally.h"
 
-struct site;
+struct context_record;
 
-/* All under wholes_lock. Mapped bytes are needed, idle or slack: the part of a live block
+/* allocations_lock guards every field. Mapped bytes are needed, idle or slack: the part of a live block
  * beyond what the driver would have spent on its request. */
 struct block_cache {
-    struct site *site;
+    struct context_record *record;
     enum call_kind kind; /* CALL_DEVICE or CALL_PINNED */
     struct tree_node *idle_by_size;
-    struct whole *oldest_idle;
-    struct whole *newest_idle;
+    struct driver_allocation *oldest_idle;
+    struct driver_allocation *newest_idle;
     uint32_t frees;
     uint64_t live_bytes; /* as requested */
     uint64_t needed_bytes;
@@ -28,7 +28,7 @@ struct block_cache {
 /* Releases the idle blocks, and leaves the live ones to the driver. */
 void block_cache_close(struct block_cache *cache);
 
-/* In the cache's context. Out of memory means that a trim may help. */
+/* The cache's context must be current. After CUDA_ERROR_OUT_OF_MEMORY, releasing free memory may help. */
 CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, CUdeviceptr *ptr);
 
 /* Both return false, having done nothing, unless ptr is the start of a block, live or not. The first waits
@@ -41,7 +41,8 @@ enum block_found { FOUND_NOTHING, FOUND_LIVE, FOUND_FREED };
 
 /* The start and requested size of the live block that holds ptr. */
 enum block_found block_cache_find(CUdeviceptr ptr, CUdeviceptr *start, size_t *bytes);
-/* The block that holds ptr has an identity or a setting that no later block may inherit. */
+/* Sends the block that holds ptr back to the driver when it is freed. It now has an identity or a setting,
+ * such as an IPC handle, that a later owner must not inherit. */
 void block_cache_never_reuse(CUdeviceptr ptr);
 
 uint64_t block_cache_idle_bytes(CUdevice device);

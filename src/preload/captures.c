@@ -1,8 +1,6 @@
 #include "preload/captures.h"
 
 #include "base/host.h"
-#include "preload/real.h"
-#include "preload/sites.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -16,7 +14,8 @@ struct capture {
     unsigned long long context_id;
 };
 
-/* A capture raises its count and then reads the waits; a wait does the opposite. So one sees the other. */
+/* A capture raises the first count and then reads the second, and a wait does the opposite. So when they
+ * race, at least one sees the other. */
 atomic_uint captures_open_count;
 static atomic_uint waits_under_way;
 
@@ -39,9 +38,8 @@ void captures_admit(void)
     atomic_fetch_sub(&waits_under_way, 1);
 }
 
-static void before_begin(void)
+void captures_before_begin(void)
 {
-    site_current(); /* so that the context's end is noticed; opening a site is not for a capturing thread */
     atomic_fetch_add(&captures_open_count, 1);
     forebay_wide_fences_hold();
     while (atomic_load(&waits_under_way))
@@ -54,7 +52,7 @@ static void after_end(void)
     atomic_fetch_sub(&captures_open_count, 1);
 }
 
-static CUresult after_begin(CUresult result, CUstream stream)
+CUresult captures_after_begin(CUresult result, CUstream stream)
 {
     if (result) {
         after_end();
@@ -114,68 +112,7 @@ void captures_forget(unsigned long long context_id)
     }
 }
 
-/* An end that fails has still ended the capture in some cases, and not in others. */
-static CUresult after_end_call(CUresult result, CUstream stream)
+void captures_end(CUstream stream)
 {
-    if (!result || !captures_include(stream))
-        close_capture(take(began_on, stream));
-    return result;
-}
-
-CUresult hook_cuStreamBeginCapture(CUstream stream)
-{
-    before_begin();
-    return after_begin(real.cuStreamBeginCapture(stream), or_legacy(stream));
-}
-
-CUresult hook_cuStreamBeginCapture_ptsz(CUstream stream)
-{
-    before_begin();
-    return after_begin(real.cuStreamBeginCapture_ptsz(stream), or_per_thread(stream));
-}
-
-CUresult hook_cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode)
-{
-    before_begin();
-    return after_begin(real.cuStreamBeginCapture_v2(stream, mode), or_legacy(stream));
-}
-
-CUresult hook_cuStreamBeginCapture_v2_ptsz(CUstream stream, CUstreamCaptureMode mode)
-{
-    before_begin();
-    return after_begin(real.cuStreamBeginCapture_v2_ptsz(stream, mode), or_per_thread(stream));
-}
-
-CUresult hook_cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgraphNode *nodes,
-                                          const void *edges, size_t count, CUstreamCaptureMode mode)
-{
-    before_begin();
-    CUresult result = real.cuStreamBeginCaptureToGraph(stream, graph, nodes, edges, count, mode);
-    return after_begin(result, or_legacy(stream));
-}
-
-CUresult hook_cuStreamBeginCaptureToGraph_ptsz(CUstream stream, CUgraph graph, const CUgraphNode *nodes,
-                                               const void *edges, size_t count, CUstreamCaptureMode mode)
-{
-    before_begin();
-    CUresult result = real.cuStreamBeginCaptureToGraph_ptsz(stream, graph, nodes, edges, count, mode);
-    return after_begin(result, or_per_thread(stream));
-}
-
-CUresult hook_cuStreamEndCapture(CUstream stream, CUgraph *graph)
-{
-    return after_end_call(real.cuStreamEndCapture(stream, graph), or_legacy(stream));
-}
-
-CUresult hook_cuStreamEndCapture_ptsz(CUstream stream, CUgraph *graph)
-{
-    return after_end_call(real.cuStreamEndCapture_ptsz(stream, graph), or_per_thread(stream));
-}
-
-CUresult hook_cuStreamDestroy_v2(CUstream stream)
-{
-    CUresult result = real.cuStreamDestroy_v2(stream);
-    if (!result && captures_open())
-        close_capture(take(began_on, stream));
-    return result;
+    close_capture(take(began_on, stream));
 }

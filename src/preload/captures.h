@@ -12,7 +12,7 @@ static inline bool captures_open(void)
     return atomic_load(&captures_open_count) != 0;
 }
 
-/* Whether a call on stream is the driver's to capture, or to refuse on account of a capture. */
+/* Whether a call on stream must go to the driver, which will capture it or refuse it because of a capture. */
 static inline bool captures_include(CUstream stream)
 {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -24,7 +24,13 @@ static inline bool captures_include(CUstream stream)
 bool captures_exclude(void);
 void captures_admit(void);
 
-/* The context's captures end with it. */
+/* These two go around the driver's call that begins a capture. The first waits until no wait for a allocation
+ * context is under way. The second takes that call's result, and returns it. */
+void captures_before_begin(void);
+CUresult captures_after_begin(CUresult result, CUstream stream);
+/* Notes the end of the capture that began on the stream, if there is one. */
+void captures_end(CUstream stream);
+/* Notes the end of every capture of a context that has ended. */
 void captures_forget(unsigned long long context_id);
 
 #endif

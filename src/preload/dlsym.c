@@ -3,14 +3,12 @@
  *
  * A sanitizer's runtime calls dlsym before it has started, so this file is never instrumented and calls
  * nothing that a sanitizer intercepts. */
-#include "preload/dlsym.h"
-
-#include "base/base.h"
+#include "preload/libc_dlsym.h"
+#include "preload/lookup.h"
 
 #include <dlfcn.h>
 
 #if defined(__x86_64__)
-#define FIRST_GLIBC "GLIBC_2.2.5"
 #define ENTRY                     \
     "endbr64\n"                   \
     "push %rdi\n"                 \
@@ -28,7 +26,6 @@
     ".cfi_adjust_cfa_offset -8\n" \
     "jmp *%rax\n"
 #elif defined(__aarch64__)
-#define FIRST_GLIBC "GLIBC_2.17"
 /* Hint 34 is a landing pad, and a jump through x16 may land on one. */
 #define ENTRY                    \
     "hint 34\n"                  \
@@ -59,20 +56,8 @@ __asm__(".pushsection .text\n"
         ".size dlsym, . - dlsym\n"
         ".popsection\n");
 
-dlsym_function dlsym_of_libc(void)
-{
-    static _Atomic(dlsym_function) known;
-    dlsym_function found = atomic_load(&known);
-    if (likely(found))
-        return found;
-    found = (dlsym_function)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
-    if (!found)
-        found = (dlsym_function)dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
-    atomic_store(&known, found);
-    return found;
-}
-
-/* RTLD_NEXT is how another interposer finds what follows it, which is either our export or the driver's. */
+/* Chooses the function that a call of dlsym jumps to. RTLD_NEXT always goes to libc: it is how another
+ * interposer finds the next definition, which is either our export or the driver's. */
 __attribute__((used)) dlsym_function dlsym_choose(void *handle, const char *symbol)
 {
     if (handle != RTLD_NEXT && symbol && symbol[0] == 'c' && symbol[1] == 'u' && lookup_is_hooked(symbol))

@@ -21,7 +21,7 @@ struct pool_properties {
     unsigned short usage;
 };
 
-/* Only pools that can be served have one. */
+/* The settings of one driver pool. Only a pool that the library can serve has an entry. */
 struct driver_pool {
     struct driver_pool *next;
     CUmemoryPool handle;
@@ -30,72 +30,74 @@ struct driver_pool {
     bool decompress;
     uint64_t threshold_bytes;
     uint64_t peer_devices;
-    /* A pool resets both of its peaks at once, and the program one at a time. */
+    /* A forebay pool resets both peaks at once, but the program resets one at a time. These keep the other.
+     */
     uint64_t earlier_peak_live_bytes;
     uint64_t earlier_peak_mapped_bytes;
 };
 
 /* Never held while a pool may wait for the GPU. */
-static pthread_mutex_t records_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct driver_pool *records;
+static pthread_mutex_t entries_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct driver_pool *entries;
 
-static struct driver_pool *add_record(CUmemoryPool handle, CUdevice device)
+static struct driver_pool *add_entry(CUmemoryPool handle, CUdevice device)
 {
-    struct driver_pool *record = host_alloc(sizeof *record);
-    if (record) {
-        *record = (struct driver_pool){
-            .next = records, .handle = handle, .device = device, .threshold_bytes = NO_THRESHOLD};
-        records = record;
+    struct driver_pool *entry = host_alloc(sizeof *entry);
+    if (entry) {
+        *entry = (struct driver_pool){
+            .next = entries, .handle = handle, .device = device, .threshold_bytes = NO_THRESHOLD};
+        entries = entry;
     }
-    return record;
+    return entry;
 }
 
-/* The record, or NULL, with the lock held. No call creates a default pool, so those are recognised here. */
-static struct driver_pool *lock_record(CUmemoryPool handle)
+/* Takes the lock, and returns the entry or NULL. No call creates a default pool, so those are recognised
+ * here. */
+static struct driver_pool *lock_entry(CUmemoryPool handle)
 {
-    pthread_mutex_lock(&records_lock);
-    for (struct driver_pool *record = records; record; record = record->next)
-        if (record->handle == handle)
-            return record;
+    pthread_mutex_lock(&entries_lock);
+    for (struct driver_pool *entry = entries; entry; entry = entry->next)
+        if (entry->handle == handle)
+            return entry;
     int count = 0;
     if (!real.cuDeviceGetDefaultMemPool || process_is_over() || driver.cuDeviceGetCount(&count))
         return NULL;
     for (CUdevice device = 0; device < count; device++) {
         CUmemoryPool default_pool = NULL;
         if (!real.cuDeviceGetDefaultMemPool(&default_pool, device) && default_pool == handle)
-            return add_record(handle, device);
+            return add_entry(handle, device);
     }
     return NULL;
 }
 
-bool driver_pools_open(struct site *site, CUmemoryPool handle)
+bool driver_pools_open(struct context_record *record, CUmemoryPool handle)
 {
-    const struct driver_pool *record = lock_record(handle);
-    bool can_serve = record && record->device == site->context.device;
+    const struct driver_pool *entry = lock_entry(handle);
+    bool can_serve = entry && entry->device == record->context.device;
     if (can_serve)
-        pools_open(site, handle,
-                   &(struct pool_wishes){record->max_bytes, record->threshold_bytes, record->peer_devices,
-                                         record->decompress});
-    pthread_mutex_unlock(&records_lock);
+        pools_open(record, handle,
+                   &(struct pool_settings){entry->max_bytes, entry->threshold_bytes, entry->peer_devices,
+                                           entry->decompress});
+    pthread_mutex_unlock(&entries_lock);
     return can_serve;
 }
 
-CUmemoryPool driver_pools_ask_current(struct site *site)
+CUmemoryPool driver_pools_ask_current(struct context_record *record)
 {
     CUmemoryPool handle = NULL;
-    pthread_mutex_lock(&records_lock);
-    if (real.cuDeviceGetMemPool && !real.cuDeviceGetMemPool(&handle, site->context.device))
-        atomic_store(&site->current_pool, handle);
-    pthread_mutex_unlock(&records_lock);
+    pthread_mutex_lock(&entries_lock);
+    if (real.cuDeviceGetMemPool && !real.cuDeviceGetMemPool(&handle, record->context.device))
+        atomic_store(&record->current_pool, handle);
+    pthread_mutex_unlock(&entries_lock);
     return handle;
 }
 
 static CUresult forget_current_pools(CUresult result)
 {
-    pthread_mutex_lock(&records_lock);
-    for (struct site *site = sites_first(); site; site = site->next)
-        atomic_store(&site->current_pool, NULL);
-    pthread_mutex_unlock(&records_lock);
+    pthread_mutex_lock(&entries_lock);
+    for (struct context_record *record = records_first(); record; record = record->next)
+        atomic_store(&record->current_pool, NULL);
+    pthread_mutex_unlock(&entries_lock);
     return result;
 }
 
@@ -122,39 +124,39 @@ CUresult hook_cuMemPoolCreate(CUmemoryPool *handle, const CUmemPoolProps *proper
     if (result)
         return result;
     memcpy(&asked, properties, sizeof asked);
-    pthread_mutex_lock(&records_lock);
-    struct driver_pool *record = can_be_served(&asked) ? add_record(*handle, asked.location.id) : NULL;
-    if (record) {
-        record->max_bytes = asked.max_bytes;
-        record->decompress = asked.usage & USAGE_DECOMPRESS;
+    pthread_mutex_lock(&entries_lock);
+    struct driver_pool *entry = can_be_served(&asked) ? add_entry(*handle, asked.location.id) : NULL;
+    if (entry) {
+        entry->max_bytes = asked.max_bytes;
+        entry->decompress = asked.usage & USAGE_DECOMPRESS;
     }
-    pthread_mutex_unlock(&records_lock);
+    pthread_mutex_unlock(&entries_lock);
     return result;
 }
 
-static bool is_default(const struct driver_pool *record)
+static bool is_default(const struct driver_pool *entry)
 {
     CUmemoryPool default_pool = NULL;
-    return !real.cuDeviceGetDefaultMemPool(&default_pool, record->device) && default_pool == record->handle;
+    return !real.cuDeviceGetDefaultMemPool(&default_pool, entry->device) && default_pool == entry->handle;
 }
 
-static void remove_record(struct driver_pool *record)
+static void remove_entry(struct driver_pool *entry)
 {
-    struct driver_pool **link = &records;
-    while (*link && *link != record)
+    struct driver_pool **link = &entries;
+    while (*link && *link != entry)
         link = &(*link)->next;
-    *link = record->next;
-    host_free(record, sizeof *record);
+    *link = entry->next;
+    host_free(entry, sizeof *entry);
 }
 
-/* Ours goes first, since the driver may give the handle to the next pool that any thread creates. */
+/* Our pools close first, since the driver may give the handle to the next pool that any thread creates. */
 CUresult hook_cuMemPoolDestroy(CUmemoryPool handle)
 {
-    struct driver_pool *record = lock_record(handle);
-    bool ends = record && !is_default(record);
+    struct driver_pool *entry = lock_entry(handle);
+    bool ends = entry && !is_default(entry);
     if (ends)
-        remove_record(record);
-    pthread_mutex_unlock(&records_lock);
+        remove_entry(entry);
+    pthread_mutex_unlock(&entries_lock);
     if (ends)
         pools_close(handle);
     return forget_current_pools(real.cuMemPoolDestroy(handle));
@@ -188,12 +190,12 @@ static forebay_status add_usage(forebay_pool *pool, void *argument)
     return FOREBAY_OK;
 }
 
-static forebay_stats usage_of(const struct driver_pool *record)
+static forebay_stats usage_of(const struct driver_pool *entry)
 {
     forebay_stats usage = {0};
-    pools_visit(record->handle, add_usage, &usage);
-    usage.peak_live_bytes = max_u64(usage.peak_live_bytes, record->earlier_peak_live_bytes);
-    usage.peak_mapped_bytes = max_u64(usage.peak_mapped_bytes, record->earlier_peak_mapped_bytes);
+    pools_visit(entry->handle, add_usage, &usage);
+    usage.peak_live_bytes = max_u64(usage.peak_live_bytes, entry->earlier_peak_live_bytes);
+    usage.peak_mapped_bytes = max_u64(usage.peak_mapped_bytes, entry->earlier_peak_mapped_bytes);
     return usage;
 }
 
@@ -203,13 +205,13 @@ static forebay_status reset_peaks(forebay_pool *pool, void *unused)
     return forebay_pool_reset_peaks(pool);
 }
 
-static void reset_one_peak(struct driver_pool *record, bool of_live_bytes)
+static void reset_one_peak(struct driver_pool *entry, bool of_live_bytes)
 {
-    forebay_stats usage = usage_of(record);
-    record->earlier_peak_live_bytes = of_live_bytes ? 0 : usage.peak_live_bytes;
-    record->earlier_peak_mapped_bytes = of_live_bytes ? usage.peak_mapped_bytes : 0;
+    forebay_stats usage = usage_of(entry);
+    entry->earlier_peak_live_bytes = of_live_bytes ? 0 : usage.peak_live_bytes;
+    entry->earlier_peak_mapped_bytes = of_live_bytes ? usage.peak_mapped_bytes : 0;
     pools_tally_peaks();
-    pools_visit(record->handle, reset_peaks, NULL);
+    pools_visit(entry->handle, reset_peaks, NULL);
 }
 
 CUresult hook_cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute, void *value)
@@ -217,15 +219,15 @@ CUresult hook_cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute att
     CUresult result = real.cuMemPoolSetAttribute(handle, attribute, value);
     if (result)
         return result;
-    struct driver_pool *record = lock_record(handle);
-    if (record && attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) {
-        record->threshold_bytes = min_u64(*(cuuint64_t *)value, NO_THRESHOLD - 1);
-        pools_set_threshold(handle, record->threshold_bytes);
+    struct driver_pool *entry = lock_entry(handle);
+    if (entry && attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) {
+        entry->threshold_bytes = min_u64(*(cuuint64_t *)value, NO_THRESHOLD - 1);
+        pools_set_threshold(handle, entry->threshold_bytes);
     }
-    if (record &&
+    if (entry &&
         (attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH || attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH))
-        reset_one_peak(record, attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH);
-    pthread_mutex_unlock(&records_lock);
+        reset_one_peak(entry, attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH);
+    pthread_mutex_unlock(&entries_lock);
     return result;
 }
 
@@ -234,9 +236,9 @@ CUresult hook_cuMemPoolGetAttribute(CUmemoryPool handle, CUmemPool_attribute att
     CUresult result = real.cuMemPoolGetAttribute(handle, attribute, value);
     if (result)
         return result;
-    const struct driver_pool *record = lock_record(handle);
-    forebay_stats usage = record ? usage_of(record) : (forebay_stats){0};
-    pthread_mutex_unlock(&records_lock);
+    const struct driver_pool *entry = lock_entry(handle);
+    forebay_stats usage = entry ? usage_of(entry) : (forebay_stats){0};
+    pthread_mutex_unlock(&entries_lock);
     if (attribute == CU_MEMPOOL_ATTR_USED_MEM_CURRENT)
         *(cuuint64_t *)value += usage.live_bytes;
     if (attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH)
@@ -259,18 +261,18 @@ CUresult hook_cuMemPoolSetAccess(CUmemoryPool handle, const CUmemAccessDesc *gra
     CUresult result = real.cuMemPoolSetAccess(handle, grants, count);
     if (result)
         return result;
-    struct driver_pool *record = lock_record(handle);
-    for (size_t i = 0; record && !result && i < count; i++) {
+    struct driver_pool *entry = lock_entry(handle);
+    for (size_t i = 0; entry && !result && i < count; i++) {
         CUmemAccessDesc grant = grants[i];
-        if (grant.location.type != CU_MEM_LOCATION_TYPE_DEVICE || grant.location.id == record->device ||
-            grant.location.id >= SITE_MOST_DEVICES)
+        if (grant.location.type != CU_MEM_LOCATION_TYPE_DEVICE || grant.location.id == entry->device ||
+            grant.location.id >= MOST_SERVED_DEVICES)
             continue;
         uint64_t bit = (uint64_t)1 << grant.location.id;
         bool allowed = grant.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE;
-        record->peer_devices = allowed ? record->peer_devices | bit : record->peer_devices & ~bit;
+        entry->peer_devices = allowed ? entry->peer_devices | bit : entry->peer_devices & ~bit;
         if (pools_visit(handle, set_access, &grant))
             result = CUDA_ERROR_INVALID_DEVICE;
     }
-    pthread_mutex_unlock(&records_lock);
+    pthread_mutex_unlock(&entries_lock);
     return result;
 }

@@ -3,18 +3,19 @@
 #ifndef FOREBAY_PRELOAD_DRIVER_POOLS_H
 #define FOREBAY_PRELOAD_DRIVER_POOLS_H
 
-#include "preload/sites.h"
+#include "preload/context_records.h"
 
-CUmemoryPool driver_pools_ask_current(struct site *site);
+CUmemoryPool driver_pools_ask_current(struct context_record *record);
 
-/* The pool behind cuMemAllocAsync on the site's device, or NULL. */
-static inline CUmemoryPool driver_pools_current(struct site *site)
+/* The pool behind cuMemAllocAsync on the context's device, or NULL. */
+static inline CUmemoryPool driver_pools_current(struct context_record *record)
 {
-    CUmemoryPool handle = atomic_load(&site->current_pool);
-    return likely(handle) ? handle : driver_pools_ask_current(site);
+    CUmemoryPool handle = atomic_load(&record->current_pool);
+    return likely(handle) ? handle : driver_pools_ask_current(record);
 }
 
-/* Opens the site's stand-in for the handle. Returns false for a pool that only the driver can serve. */
-bool driver_pools_open(struct site *site, CUmemoryPool handle);
+/* Opens the pool that stands in for the handle in this context.  Returns false for a pool that only the
+ * driver can serve. */
+bool driver_pools_open(struct context_record *record, CUmemoryPool handle);
 
 #endif

@@ -1,7 +1,8 @@
 /* The stand-ins, under the driver's names. Every route leads to the same address for a call, so a library
  * that patches the code there, as UCX does, still sees all of its callers. */
-#include "preload/real.h"
-#include "preload/service.h"
+#include "preload/exports.h"
+
+#include "preload/start.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): parameter and argument lists. */
 #define STAND_IN(symbol, parameters, arguments, is_hooked)                          \
@@ -21,10 +22,35 @@
     STAND_IN(symbol, parameters, arguments, service_is_on())
 #define LOOKUP_STAND_IN(symbol, name, version, flag, parameters, arguments) \
     STAND_IN(symbol, parameters, arguments, true)
-#define ROW(symbol, name, version, flag, parameters, arguments) \
-    {#symbol, name, version, flag, offsetof(struct real, symbol), (void (*)(void))stand_in_##symbol},
+#define ADDRESS(symbol, name, version, flag, parameters, arguments) (void (*)(void)) stand_in_##symbol,
 
 SERVING_HOOKS(SERVING_STAND_IN)
 LOOKUP_HOOKS(LOOKUP_STAND_IN)
 
-const struct hook_row hook_rows[HOOK_COUNT] = {ALL_HOOKS(ROW)};
+void *stand_in_of(const struct hook_row *row)
+{
+    static void (*const stand_ins[HOOK_COUNT])(void) = {ALL_HOOKS(ADDRESS)};
+    return (void *)stand_ins[row - hook_rows];
+}
+
+/* Replaces an answer of cuGetProcAddress with its stand-in. It matches the address that the driver gave and
+ * not the version asked for, so a newer form of a call, with other arguments, is never replaced. */
+static CUresult stand_in_for(CUresult result, const char *name, void **address)
+{
+    const struct hook_row *row =
+        !result && name && address && *address ? real_row_of_answer(name, *address) : NULL;
+    if (row && real_has(row))
+        *address = stand_in_of(row);
+    return result;
+}
+
+CUresult hook_cuGetProcAddress(const char *name, void **address, int version, cuuint64_t flags)
+{
+    return stand_in_for(real.cuGetProcAddress(name, address, version, flags), name, address);
+}
+
+CUresult hook_cuGetProcAddress_v2(const char *name, void **address, int version, cuuint64_t flags,
+                                  CUdriverProcAddressQueryResult *status)
+{
+    return stand_in_for(real.cuGetProcAddress_v2(name, address, version, flags, status), name, address);
+}

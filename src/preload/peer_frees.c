@@ -15,16 +15,16 @@ struct held_block {
 
 static pthread_mutex_t held_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static struct held_block *take_held(struct site *site)
+static struct held_block *take_held(struct context_record *record)
 {
     pthread_mutex_lock(&held_lock);
-    struct held_block *held = site->held_blocks;
-    site->held_blocks = NULL;
+    struct held_block *held = record->held_blocks;
+    record->held_blocks = NULL;
     pthread_mutex_unlock(&held_lock);
     return held;
 }
 
-/* With no pool, the blocks are left as they are. */
+/* Frees the list and its blocks. When pool is NULL the blocks stay live. */
 static void let_go(struct held_block *held, forebay_pool *pool)
 {
     for (struct held_block *next; held; held = next) {
@@ -38,12 +38,13 @@ static void let_go(struct held_block *held, forebay_pool *pool)
 bool peer_frees_wait(const struct slot *slot, CUresult *result)
 {
     *result = CUDA_SUCCESS;
-    if (!slot->site->peer_devices || process_is_over())
+    if (!slot->record->peer_devices || process_is_over())
         return true;
     if (!captures_exclude())
         return false;
-    struct held_block *held = take_held(slot->site); /* first: the wait covers no block that comes later */
-    *result = site_wait_for_others(slot->site, slot->site->peer_devices);
+    struct held_block *held =
+        take_held(slot->record); /* The wait would not cover a block added after this. */
+    *result = record_wait_for_others(slot->record, slot->record->peer_devices);
     captures_admit();
     let_go(held, *result ? NULL : slot->pool);
     return true;
@@ -55,7 +56,7 @@ CUresult peer_frees_hold(const struct slot *slot, void *block)
     if (forebay_block_find(slot->pool, block, &start, NULL) || start != block)
         return CUDA_ERROR_INVALID_VALUE;
     pthread_mutex_lock(&held_lock);
-    struct held_block **link = &slot->site->held_blocks;
+    struct held_block **link = &slot->record->held_blocks;
     while (*link && (*link)->block != block)
         link = &(*link)->next;
     CUresult result = CUDA_SUCCESS;
@@ -71,5 +72,5 @@ CUresult peer_frees_hold(const struct slot *slot, void *block)
 
 void peer_frees_forget(const struct slot *slot)
 {
-    let_go(take_held(slot->site), NULL);
+    let_go(take_held(slot->record), NULL);
 }

@@ -1,92 +1,66 @@
+/* Opens and closes the pools, and acts on whole pools. pool_blocks.c allocates and frees in them. */
 #include "preload/pools.h"
 
-#include "base/host.h"
-#include "pool/pool.h"
+#include "pool/embed.h"
 #include "preload/slots.h"
 
 #include <pthread.h>
 
+/* Held while a pool is made, so that two threads do not make the same one. */
 static pthread_mutex_t opening_lock = PTHREAD_MUTEX_INITIALIZER;
-_Atomic(struct slot *) slots; /* changed under opening_lock */
 
 /* ---- Opening and closing ---- */
 
-static forebay_pool *make_pool(const struct site *site, CUmemoryPool handle, const struct pool_wishes *wishes)
+static forebay_pool *make_pool(const struct context_record *record, CUmemoryPool handle,
+                               const struct pool_settings *settings)
 {
-    uint64_t peers = handle == FAST_POOL ? site->peer_devices : wishes->peer_devices;
-    uint64_t limit_bytes = min_u64(option_size_bytes(service_options.limit, site->total_bytes, UINT64_MAX),
-                                   wishes->limit_bytes ? wishes->limit_bytes : UINT64_MAX);
+    uint64_t peers = handle == FAST_POOL ? record->peer_devices : settings->peer_devices;
+    uint64_t limit_bytes = min_u64(option_size_bytes(service_options.limit, record->total_bytes, UINT64_MAX),
+                                   settings->limit_bytes ? settings->limit_bytes : UINT64_MAX);
     char limit[40] = "";
     char options[160];
-    if (limit_bytes < site->total_bytes)
+    if (limit_bytes < record->total_bytes)
         snprintf(limit, sizeof limit, ",limit=%" PRIu64, limit_bytes);
-    snprintf(options, sizeof options, "context=current,device=%d%s%s", site->context.device, limit,
-             wishes->decompress ? ",decompress=on" : "");
+    snprintf(options, sizeof options, "context=current,device=%d%s%s", record->context.device, limit,
+             settings->decompress ? ",decompress=on" : "");
     forebay_pool *pool = NULL;
     forebay_status status = forebay_pool_create(options, &pool);
-    for (int device = 0; !status && device < SITE_MOST_DEVICES; device++)
-        if (device != site->context.device && peers >> device & 1)
+    for (int device = 0; !status && device < MOST_SERVED_DEVICES; device++)
+        if (device != record->context.device && peers >> device & 1)
             status = forebay_pool_set_access(pool, device, true);
     if (!status)
         return pool;
-    if (status != FOREBAY_E_UNSUPPORTED) /* which is for the driver to serve, or to refuse */
+    if (status != FOREBAY_E_UNSUPPORTED) /* The driver will serve such a pool, or refuse it. */
         service_say("%s; this pool's calls go to the driver", forebay_last_error());
     forebay_pool_destroy(pool);
     return NULL;
 }
 
-static struct slot *empty_slot(void)
-{
-    for (struct slot *slot = slots_first(); slot; slot = slot->next) {
-        if (atomic_load(&slot->state) == SLOT_EMPTY)
-            return slot;
-    }
-    struct slot *slot = host_alloc(CACHE_LINE_BYTES); /* every call reads it, so it shares no line */
-    _Static_assert(sizeof *slot <= CACHE_LINE_BYTES, "a slot fits in a cache line");
-    if (slot) {
-        slot->next = slots_first();
-        atomic_store(&slots, slot);
-    }
-    return slot;
-}
-
-void pools_open(struct site *site, CUmemoryPool handle, const struct pool_wishes *wishes)
+void pools_open(struct context_record *record, CUmemoryPool handle, const struct pool_settings *settings)
 {
     pthread_mutex_lock(&opening_lock);
-    struct slot *slot = slots_find_open(site, handle) ? NULL : empty_slot();
+    reader_enter();
+    bool exists = slots_find_open(record, handle) != NULL;
+    reader_leave();
+    struct slot *slot = exists ? NULL : slot_new();
     if (slot) {
-        slot->site = site;
+        slot->record = record;
         slot->handle = handle;
-        slot->pool = make_pool(site, handle, wishes);
-        slot_set_threshold(slot, wishes->threshold_bytes);
-        atomic_store(&slot->state, SLOT_OPEN);
+        slot->pool = make_pool(record, handle, settings);
+        slot_set_threshold(slot, settings->threshold_bytes);
+        slots_add(slot);
     }
     pthread_mutex_unlock(&opening_lock);
 }
 
-void slots_destroy_finished(void)
-{
-    for (struct slot *slot = slots_first(); slot; slot = slot->next) {
-        int closed = SLOT_CLOSED;
-        reader_enter();
-        bool finished = atomic_load(&slot->state) == SLOT_CLOSED && slot_stats(slot).live_blocks == 0 &&
-                        atomic_compare_exchange_strong(&slot->state, &closed, SLOT_DYING);
-        reader_leave();
-        if (!finished)
-            continue;
-        readers_wait();
-        forebay_pool_destroy(slot->pool);
-        atomic_store(&slot->state, SLOT_EMPTY);
-    }
-}
-
-/* Those of the site, or with none those of the handle. */
-static void close_pools(const struct site *site, CUmemoryPool handle)
+/* Closes the pools of one context or, when record is NULL, those that stand in for one driver pool. */
+static void close_pools(const struct context_record *record, CUmemoryPool handle)
 {
     pools_tally_peaks();
     reader_enter();
     for (struct slot *slot = slots_first(); slot; slot = slot->next) {
-        if (atomic_load(&slot->state) != SLOT_OPEN || (site ? slot->site != site : slot->handle != handle))
+        if (atomic_load(&slot->state) != SLOT_OPEN ||
+            (record ? slot->record != record : slot->handle != handle))
             continue;
         int open = SLOT_OPEN;
         if (atomic_compare_exchange_strong(&slot->state, &open, SLOT_CLOSED) &&
@@ -104,9 +78,9 @@ void pools_close(CUmemoryPool handle)
     close_pools(NULL, handle);
 }
 
-void pools_close_site(const struct site *site)
+void pools_close_context(const struct context_record *record)
 {
-    close_pools(site, NULL);
+    close_pools(record, NULL);
 }
 
 static void free_block(const forebay_block_info *block, void *pool)
@@ -115,15 +89,15 @@ static void free_block(const forebay_block_info *block, void *pool)
 }
 
 /* cuMemAlloc's blocks end with their context. Stream-ordered ones outlive it, where they are on pages. */
-void pools_lose_site(const struct site *site)
+void pools_lose_context(const struct context_record *record)
 {
     reader_enter();
     for (struct slot *slot = slots_first(); slot; slot = slot->next) {
-        if (!slot_has_pool(slot) || slot->site != site)
+        if (!slot_has_pool(slot) || slot->record != record)
             continue;
-        atomic_fetch_or(&slot->pool->care, CARE_LOST);
+        pool_lose_context(slot->pool);
         peer_frees_forget(slot);
-        if (slot->handle == FAST_POOL || !backing_has_pages(&slot->pool->backing))
+        if (slot->handle == FAST_POOL || !pool_has_pages(slot->pool))
             forebay_pool_blocks(slot->pool, free_block, slot->pool);
     }
     reader_leave();
@@ -145,13 +119,13 @@ forebay_status pools_visit(CUmemoryPool handle, forebay_status (*visit)(forebay_
     return status;
 }
 
-CUresult pools_admit_peer(const struct site *site, CUdevice device)
+CUresult pools_admit_peer(const struct context_record *record, CUdevice device)
 {
     forebay_status status = FOREBAY_OK;
-    pthread_mutex_lock(&opening_lock); /* or a pool being made could miss the peer */
+    pthread_mutex_lock(&opening_lock); /* Otherwise a pool that is being made could miss the peer. */
     reader_enter();
-    const struct slot *slot = slots_find_open(site, FAST_POOL);
-    if (slot && slot->pool && device != site->context.device)
+    const struct slot *slot = slots_find_open(record, FAST_POOL);
+    if (slot && slot->pool && device != record->context.device)
         status = forebay_pool_set_access(slot->pool, device, true);
     reader_leave();
     pthread_mutex_unlock(&opening_lock);

@@ -1,6 +1,7 @@
 /* The hooks on questions about memory. The driver sees our large blocks and pages; the program must hear of
  * the blocks that it asked for. */
 #include "base/process.h"
+#include "preload/contexts.h"
 #include "preload/pools.h"
 #include "preload/real.h"
 #include "preload/service.h"
@@ -8,11 +9,12 @@
 CUresult hook_cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
 {
     CUresult result = real.cuMemGetInfo_v2(free_bytes, total_bytes);
-    const struct site *site = result || !free_bytes || process_is_over() ? NULL : site_current();
-    if (site) {
-        CUdevice device = site->context.device;
+    const struct context_record *record =
+        result || !free_bytes || process_is_over() ? NULL : contexts_current();
+    if (record) {
+        CUdevice device = record->context.device;
         *free_bytes += block_cache_idle_bytes(device) + pools_idle_bytes(device);
-        *free_bytes = min_u64(*free_bytes, site->total_bytes);
+        *free_bytes = min_u64(*free_bytes, record->total_bytes);
     }
     return result;
 }
@@ -61,7 +63,7 @@ static void correct(CUpointer_attribute attribute, void *value, CUdeviceptr ptr)
         break;
     case CU_POINTER_ATTRIBUTE_CONTEXT: /* mapped pages have none, and cuMemAlloc's memory has */
         if (service_options.mode == MODE_FAST && pools_find(ptr, &block) && block.handle == FAST_POOL)
-            *(CUcontext *)value = block.site->context.handle;
+            *(CUcontext *)value = block.record->context.handle;
         break;
     default:
         break;
@@ -91,7 +93,7 @@ CUresult hook_cuPointerSetAttribute(const void *value, CUpointer_attribute attri
     return real.cuPointerSetAttribute(value, attribute, ptr);
 }
 
-/* Were a pool's block passed on, the importer could be given the start of its chunk. */
+/* A pool's block must not reach the driver, which could export the whole chunk and so the wrong bytes. */
 CUresult hook_cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr ptr)
 {
     static atomic_bool has_said;

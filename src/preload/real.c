@@ -1,6 +1,6 @@
 #include "preload/real.h"
 
-#include "preload/dlsym.h"
+#include "preload/libc_dlsym.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -8,6 +8,10 @@
 
 struct real real;
 atomic_bool real_is_bound;
+
+#define ROW(symbol, name, version, flag, parameters, arguments) \
+    {#symbol, name, version, flag, offsetof(struct real, symbol)},
+const struct hook_row hook_rows[HOOK_COUNT] = {ALL_HOOKS(ROW)};
 
 struct binding {
     struct real calls;
@@ -84,7 +88,8 @@ bool real_holds(const void *address)
     return atomic_load(&real_is_bound) && bound.base == place.dli_fbase;
 }
 
-/* A plugin's driver is out of RTLD_NEXT's sight, though the plugin's calls come here. */
+/* RTLD_NEXT cannot see a driver that a plugin loaded privately, although the plugin's calls reach our hooks.
+ */
 static void *find_in_loaded(const char *file, const char *symbol)
 {
     void *library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
@@ -104,11 +109,19 @@ bool real_search(void)
     if (!address)
         address = dlsym_of_libc()(RTLD_NEXT, landmark);
     Dl_info place;
-    /* Even a stub or an old driver: the program is calling it, and must get its answers. */
+    /* Binds even to a stub or an old driver, because the program is calling it and must get its answers. */
     if (address && dladdr(address, &place))
         bind_to(&place, false);
     (void)dlerror();
     return atomic_load(&real_is_bound);
+}
+
+bool real_has(const struct hook_row *row)
+{
+    void *address = NULL;
+    if (real_ready())
+        memcpy(&address, (const char *)&real + row->real_offset, sizeof address);
+    return address != NULL;
 }
 
 const struct hook_row *real_row_of_answer(const char *name, const void *address)

@@ -1,4 +1,4 @@
-/* The driver behind the hooks: the first that the process reaches for. The library never loads one. */
+/* The driver behind the hooks, which is the first one that the process uses. The library never loads one. */
 #ifndef FOREBAY_PRELOAD_REAL_H
 #define FOREBAY_PRELOAD_REAL_H
 
@@ -35,14 +35,13 @@ static inline bool real_ready(void)
  * that it is a working driver for CUDA 12 or later. */
 bool real_holds(const void *address);
 
-/* Each hooked call, in the order of ALL_HOOKS. exports.c defines the table. */
+/* Each hooked call, in the order of ALL_HOOKS. */
 struct hook_row {
     const char *symbol;
     const char *name;
     int version;
     cuuint64_t flag;
     size_t real_offset;
-    void (*stand_in)(void);
 };
 
 #define HOOK_NUMBER(symbol, name, version, flag, parameters, arguments) HOOK_NUMBER_##symbol,
@@ -50,6 +49,9 @@ enum { ALL_HOOKS(HOOK_NUMBER) HOOK_COUNT };
 #undef HOOK_NUMBER
 
 extern const struct hook_row hook_rows[HOOK_COUNT];
+
+/* Whether there is a driver, and it has the row's call. */
+bool real_has(const struct hook_row *row);
 
 /* The row of the function that the driver's cuGetProcAddress gave for name, or NULL. */
 const struct hook_row *real_row_of_answer(const char *name, const void *address);

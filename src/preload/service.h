@@ -1,5 +1,4 @@
-/* Whether the library is serving, and with which options. It starts at the first hooked call after the
- * program's own cuInit, so it needs no constructor, and a process that never uses CUDA never starts it. */
+/* Whether the library is serving, and with which options. start.c sets both. */
 #ifndef FOREBAY_PRELOAD_SERVICE_H
 #define FOREBAY_PRELOAD_SERVICE_H
 
@@ -16,15 +15,7 @@ extern atomic_int service_state;
 extern struct options service_options;
 extern struct trace_writer *service_trace; /* or NULL */
 
-bool service_start(void);
-
-/* When it is not, every call goes straight to the driver. */
-static inline bool service_is_on(void)
-{
-    return likely(atomic_load(&service_state) == SERVICE_ON) || service_start();
-}
-
-/* One line on stderr. */
+/* Prints one line on standard error. */
 void service_say(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
 
 /* Why these options, though each is valid, cannot serve a program; or NULL. */

@@ -6,18 +6,18 @@
 #include "preload/readers.h"
 
 enum slot_state {
-    SLOT_EMPTY,
     SLOT_OPEN,
-    SLOT_CLOSED, /* until its last block is freed */
-    SLOT_DYING   /* hidden from readers */
+    SLOT_CLOSED, /* It serves no allocs, and stays until its last block is freed. */
+    SLOT_DYING   /* It is about to be unlinked, and readers skip it. */
 };
 
-/* Slots are reused and never freed. The plain fields are written while a slot is empty, so a reader who has
- * seen it open or closed may use them until reader_leave. */
+/* Only a reader (see readers.h) may walk the list, and it may use a slot until reader_leave. The fields that
+ * are not atomic are written before the slot is added, except next_dying. */
 struct slot {
-    struct slot *next;
+    _Atomic(struct slot *) next;
+    struct slot *next_dying; /* used only by the thread that will destroy it */
     atomic_int state;
-    struct site *site;
+    struct context_record *record;
     CUmemoryPool handle;
     forebay_pool *pool; /* NULL if it could not be made */
     _Atomic uint64_t threshold_bytes;
@@ -41,10 +41,10 @@ static inline bool slot_is_open_for(const struct slot *slot, CUmemoryPool handle
     return atomic_load(&slot->state) == SLOT_OPEN && slot->handle == handle;
 }
 
-static inline struct slot *slots_find_open(const struct site *site, CUmemoryPool handle)
+static inline struct slot *slots_find_open(const struct context_record *record, CUmemoryPool handle)
 {
     struct slot *slot = slots_first();
-    while (slot && (!slot_is_open_for(slot, handle) || slot->site != site))
+    while (slot && (!slot_is_open_for(slot, handle) || slot->record != record))
         slot = slot->next;
     return slot;
 }
@@ -62,22 +62,24 @@ static inline forebay_stats slot_stats(const struct slot *slot)
     return stats;
 }
 
-/* ---- peer_frees.c, for a reader of a FAST_POOL ---- */
+/* A zeroed slot that is not on the list yet, or NULL when host memory is out. */
+struct slot *slot_new(void);
+/* Puts a slot on the list, open. */
+void slots_add(struct slot *slot);
+/* Destroys each closed pool that has no live block. The caller must not be a reader. */
+void slots_destroy_finished(void);
+
+/* ---- peer_frees.c. The slot is a FAST_POOL's, and the caller is a reader. ---- */
 
 /* Waits for the peers, and frees the blocks held for them. Returns false while a capture forbids that. */
 bool peer_frees_wait(const struct slot *slot, CUresult *result);
-/* After such a false: holds the block, in place of its free. */
+/* For when peer_frees_wait has returned false: keeps the block live until a later wait can free it. */
 CUresult peer_frees_hold(const struct slot *slot, void *block);
-/* Once the context has ended. */
+/* Drops the list of held blocks, after the context has ended. */
 void peer_frees_forget(const struct slot *slot);
 
 /* ---- thresholds.c ---- */
 
 void slot_set_threshold(struct slot *slot, uint64_t threshold_bytes);
-
-/* ---- pools.c ---- */
-
-/* Destroys each closed pool that has no live block. Not for a reader. */
-void slots_destroy_finished(void);
 
 #endif

@@ -1,8 +1,6 @@
 #include "preload/tally.h"
 
 #include "base/error.h"
-#include "preload/pools.h"
-#include "preload/real.h"
 #include "preload/service.h"
 
 #include <errno.h>
@@ -12,7 +10,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* A process that dies without exit leaves the pools' peaks as they were last read. */
+/* A process that is killed leaves the pools' peaks as they were last read, so they are read at each of a
+ * thread's first calls, and at intervals after those. */
 #define EARLY_CALLS 64
 #define CALLS_BETWEEN_READINGS 4096
 
@@ -68,17 +67,16 @@ static struct summary_stripe *stripe(void)
     return own_stripe;
 }
 
-void tally_add(enum call_kind kind, enum outcome outcome)
+bool tally_add(enum call_kind kind, enum outcome outcome)
 {
     if (outcome == PASSED_ON) {
         stripe()->passed[kind]++;
-        return;
+        return false;
     }
     if (outcome == REUSED)
         stripe()->reused[kind]++;
     uint64_t calls = ++stripe()->served[kind];
-    if (calls < EARLY_CALLS || calls % CALLS_BETWEEN_READINGS == 0)
-        pools_tally_peaks();
+    return calls < EARLY_CALLS || calls % CALLS_BETWEEN_READINGS == 0;
 }
 
 void tally_add_stream(CUstream stream, bool capturing)
@@ -101,29 +99,15 @@ void tally_peaks(enum call_kind kind, uint64_t live_bytes, uint64_t mapped_bytes
     atomic_raise(&tally_summary->peak_mapped_bytes[kind], mapped_bytes);
 }
 
-/* A process that loaded the driver, and yet reached no hook, is what a user most needs to hear of. */
-static void print_if_bypassed(void)
+void tally_print_empty(void)
 {
     static struct summary empty;
-    const char *conf = getenv("FOREBAY_CONF");
-    if (!conf || getenv(SUMMARY_FOLDER_VARIABLE) || !real_ready())
-        return;
-    if (options_load(&service_options, NULL)) {
-        service_say("%s", forebay_last_error());
-    } else if (service_options.summary) {
-        name_process(&empty);
-        summary_print(&empty, stderr);
-    }
+    name_process(&empty);
+    summary_print(&empty, stderr);
 }
 
-__attribute__((destructor)) static void finish(void)
+void tally_finish(void)
 {
-    int state = atomic_load(&service_state);
-    if (state == SERVICE_UNSTARTED)
-        print_if_bypassed();
-    if (state != SERVICE_ON || !tally_summary)
-        return;
-    pools_tally_peaks();
     /* One write, so that the summaries of several processes do not mix. */
     char text[1024] = "";
     FILE *out = prints_at_exit ? fmemopen(text, sizeof text, "w") : NULL;

@@ -10,9 +10,14 @@ enum outcome { SERVED, REUSED /* served with a cached block */, PASSED_ON };
 extern struct summary *tally_summary; /* or NULL; written once, before the service is on */
 
 forebay_status tally_start(void);
-void tally_add(enum call_kind kind, enum outcome outcome);
+/* Counts a call. Returns true when it is time to read the pools' peaks again. */
+bool tally_add(enum call_kind kind, enum outcome outcome);
 void tally_add_stream(CUstream stream, bool capturing);
 void tally_peaks(enum call_kind kind, uint64_t live_bytes, uint64_t mapped_bytes);
+/* Prints the summary, unless `forebay run` will print it from the shared file. */
+void tally_finish(void);
+/* Prints the summary of a process in which no call was caught. */
+void tally_print_empty(void);
 
 static inline void tally(enum call_kind kind, enum outcome outcome)
 {

@@ -2,14 +2,14 @@
  * goes down to the release threshold. Here a pool keeps at most cache_limit, or the program's threshold if
  * that is more, and a lower threshold applies when the program synchronises. */
 #include "base/process.h"
-#include "pool/pool.h"
+#include "pool/embed.h"
 #include "preload/real.h"
 #include "preload/slots.h"
 
 static void keep_free_bytes(const struct slot *slot, uint64_t bytes)
 {
     char option[48] = "release_threshold=none";
-    if (bytes < slot->site->total_bytes)
+    if (bytes < slot->record->total_bytes)
         snprintf(option, sizeof option, "release_threshold=%" PRIu64, bytes);
     forebay_pool_configure(slot->pool, option);
 }
@@ -18,7 +18,7 @@ static void keep_as_usual(const struct slot *slot)
 {
     uint64_t threshold_bytes = slot->threshold_bytes;
     bool may_raise = threshold_bytes != NO_THRESHOLD && service_options.cache_limit.unit == SIZE_UNSET;
-    keep_free_bytes(slot, max_u64(slot->site->cache_limit_bytes, may_raise ? threshold_bytes : 0));
+    keep_free_bytes(slot, max_u64(slot->record->cache_limit_bytes, may_raise ? threshold_bytes : 0));
 }
 
 void slot_set_threshold(struct slot *slot, uint64_t threshold_bytes)
@@ -37,20 +37,11 @@ void pools_set_threshold(CUmemoryPool handle, uint64_t threshold_bytes)
     reader_leave();
 }
 
-/* Statistics visit every lane, which is too much for each synchronise. Nor may one wait for a busy pool. */
-static bool seems_to_map_over(forebay_pool *pool, uint64_t bytes)
-{
-    if (pthread_mutex_trylock(&pool->lock) != 0)
-        return false;
-    bool is_over = pool->backing.mapped_bytes > bytes;
-    pthread_mutex_unlock(&pool->lock);
-    return is_over;
-}
-
 /* What the program has just waited for: a stream, an event (NULL) or the context. */
 #define WHOLE_CONTEXT FOREBAY_STREAM_ALL
 
-/* The program's threshold counts live bytes too. Only after the whole context may this wait for others. */
+/* The program's threshold counts live bytes as well as free ones. A trim may wait for other streams, so it
+ * is used only when the program has just waited for the whole context anyway. */
 static void go_down_to_threshold(const struct slot *slot, CUstream waited)
 {
     uint64_t threshold_bytes = slot->threshold_bytes;
@@ -63,7 +54,8 @@ static void go_down_to_threshold(const struct slot *slot, CUstream waited)
     }
     keep_free_bytes(slot, excess(threshold_bytes, stats.live_bytes));
     pool_release_idle(slot->pool, waited);
-    if (waited && real.cuStreamSynchronize(waited) == CUDA_SUCCESS) /* for the event behind its frees */
+    /* That call recorded an event behind the stream's frees. They become idle once it has completed. */
+    if (waited && real.cuStreamSynchronize(waited) == CUDA_SUCCESS)
         pool_release_idle(slot->pool, NULL);
     keep_as_usual(slot);
 }
@@ -75,11 +67,13 @@ static CUresult after_waiting(CUresult result, CUstream waited)
         return result;
     reader_enter();
     for (const struct slot *slot = slots_first(); slot; slot = slot->next) {
-        if (atomic_load(&slot->state) != SLOT_OPEN || !slot->pool || slot->site->context.id != context_id)
+        if (atomic_load(&slot->state) != SLOT_OPEN || !slot->pool || slot->record->context.id != context_id)
             continue;
         pool_release_idle(slot->pool, NULL);
-        if (slot->threshold_bytes < slot->site->total_bytes &&
-            seems_to_map_over(slot->pool, slot->threshold_bytes))
+        /* Full statistics cost too much to read at each synchronise, so the mapped bytes are checked first.
+         */
+        if (slot->threshold_bytes < slot->record->total_bytes &&
+            pool_mapped_bytes(slot->pool) > slot->threshold_bytes)
             go_down_to_threshold(slot, waited);
     }
     reader_leave();

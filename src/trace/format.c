@@ -116,14 +116,14 @@ static void sift_down(struct cursor *heap, size_t count, size_t at)
 static void advance_first(struct merge *merge)
 {
     struct cursor *first = merge->cursors;
-    struct sheet *sheet = first->sheet;
+    struct batch *batch = first->batch;
     __builtin_prefetch(first->next + 8); /* the rows were written on another core */
-    if (likely(++first->next != sheet->entries + sheet->count))
+    if (likely(++first->next != batch->entries + batch->count))
         return;
     *first =
-        sheet->next ? (struct cursor){sheet->next->entries, sheet->next} : merge->cursors[--merge->count];
-    sheet->next = merge->spent;
-    merge->spent = sheet;
+        batch->next ? (struct cursor){batch->next->entries, batch->next} : merge->cursors[--merge->count];
+    batch->next = merge->spent;
+    merge->spent = batch;
 }
 
 size_t trace_format(struct merge *merge, char *text, size_t capacity)

@@ -1,10 +1,10 @@
-/* Turns chains of sheets, each in order of time, into the text of a log. */
+/* Turns chains of batches, each in order of time, into the text of a log. */
 #ifndef FOREBAY_TRACE_FORMAT_H
 #define FOREBAY_TRACE_FORMAT_H
 
 #include "trace/log.h"
 
-#define SHEET_BYTES (64 * KIB)
+#define BATCH_BYTES (64 * KIB)
 enum { TRACE_ROW_MOST_BYTES = 120 };
 
 /* A row as it waits to be written. */
@@ -14,22 +14,22 @@ struct entry {
     enum trace_action action;
 };
 
-struct sheet {
-    struct sheet *next;
+struct batch {
+    struct batch *next;
     size_t count; /* never 0 */
-    struct entry entries[SHEET_BYTES / sizeof(struct entry) - 1];
+    struct entry entries[BATCH_BYTES / sizeof(struct entry) - 1];
 };
 
 /* What is left of one chain. */
 struct cursor {
     const struct entry *next;
-    struct sheet *sheet;
+    struct batch *batch;
 };
 
 struct merge {
     struct cursor *cursors;
     size_t count;
-    struct sheet *spent; /* a chain of those that are used up, for the caller to take */
+    struct batch *spent; /* a chain of those that are used up, for the caller to take */
 };
 
 /* Writes the earliest rows that fit, and returns their length. The merge is over when its count is 0. */

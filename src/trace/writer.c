@@ -2,7 +2,7 @@
 #include "trace/writer.h"
 
 #include "base/error.h"
-#include "trace/scribe.h"
+#include "trace/writer_thread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -36,8 +36,8 @@ void trace_write(struct trace_writer *writer, enum trace_action action, uint64_t
         this_thread.shard = atomic_fetch_add(&threads_seen, 1) % SHARDS;
     }
     if (likely(!atomic_load(&writer->stopped)))
-        scribe_put(writer, this_thread.shard,
-                   (struct entry){0, pointer, bytes, spell_stream(stream), this_thread.id, action});
+        writer_thread_put(writer, this_thread.shard,
+                          (struct entry){0, pointer, bytes, spell_stream(stream), this_thread.id, action});
     if (unlikely(atomic_load(&exiting)))
         trace_writer_flush(writer);
 }
@@ -45,7 +45,7 @@ void trace_write(struct trace_writer *writer, enum trace_action action, uint64_t
 void trace_writer_flush(struct trace_writer *writer)
 {
     if (!writer->inherited)
-        scribe_flush(writer);
+        writer_thread_flush(writer);
 }
 
 static void lock_writers(void)
@@ -102,7 +102,7 @@ static forebay_status find_writer(const char *path, struct trace_writer **found)
         free(writer);
         return status;
     }
-    scribe_init(writer);
+    writer_thread_init(writer);
     writer->next = writers;
     *found = writers = writer;
     return FOREBAY_OK;
@@ -117,7 +117,7 @@ forebay_status trace_writer_open(const char *path, struct trace_writer **writer)
     lock_writers();
     forebay_status status = find_writer(path, &found);
     if (found && !found->users)
-        status = scribe_start(found);
+        status = writer_thread_start(found);
     if (found && status == FOREBAY_OK) {
         found->users++;
         *writer = found;
@@ -133,6 +133,6 @@ void trace_writer_close(struct trace_writer *writer)
     lock_writers();
     trace_writer_flush(writer);
     if (--writer->users == 0)
-        scribe_end(writer);
+        writer_thread_end(writer);
     unlock_writers();
 }

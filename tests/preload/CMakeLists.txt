@@ -2,7 +2,7 @@ if(NOT TARGET forebay_preload)
     return()
 endif()
 
-forebay_test(preload SOURCES hooked.c cache.c fast.c ordered.c lifetimes.c GPU)
+forebay_test(preload SOURCES hooked.c cache.c fast.c ordered.c lifetimes.c past.c GPU)
 add_dependencies(test_preload forebay_preload)
 set_property(TEST preload preload_gpu APPEND PROPERTY ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:forebay_preload>)
 

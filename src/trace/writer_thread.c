@@ -1,7 +1,8 @@
 /* A caller only stores its row in a shard of its own, stamped with the monotonic clock: a shared counter
- * would cost more than all the rest. The scribe takes every shard's rows at one instant, and merges them by
- * time. It has all signals blocked, so a file size limit or a closed pipe ends the trace, not the program. */
-#include "trace/scribe.h"
+ * would cost more than all the rest. The writer thread takes every shard's rows at one instant, and merges
+ * them by time. It has all signals blocked, so a file size limit or a closed pipe ends the trace, not the
+ * program. */
+#include "trace/writer_thread.h"
 
 #include "base/error.h"
 
@@ -13,45 +14,45 @@
 #include <time.h>
 #include <unistd.h>
 
-#define BUFFER_BYTES (256 * MIB)       /* of rows that may wait for the scribe before callers do */
-#define LINGER_NS (NS_PER_SECOND / 10) /* how long it leaves a few rows alone */
-enum { WAKE_SHEETS = 2 * SHARDS };     /* so many mean that some are full */
+#define BUFFER_BYTES (256 * MIB)       /* of rows that may wait for the writer thread before callers do */
+#define LINGER_NS (NS_PER_SECOND / 10) /* how long a few rows may wait before they are written */
+enum { WAKE_BATCHES = 2 * SHARDS };    /* With this many in use some must be full, so the thread is woken. */
 
 /* ---- Callers ---- */
 
-static NOINLINE struct sheet *take_sheet(struct trace_writer *writer)
+static NOINLINE struct batch *take_batch(struct trace_writer *writer)
 {
     pthread_mutex_lock(&writer->lock);
-    while (writer->sheets_taken == BUFFER_BYTES / SHEET_BYTES)
+    while (writer->batches_taken == BUFFER_BYTES / BATCH_BYTES)
         pthread_cond_wait(&writer->for_callers, &writer->lock);
     bool fresh = !writer->spare;
-    struct sheet *sheet = writer->spare;
+    struct batch *batch = writer->spare;
     if (fresh)
-        sheet = (struct sheet *)(writer->sheets + writer->sheets_made++ * SHEET_BYTES);
+        batch = (struct batch *)(writer->batches + writer->batches_made++ * BATCH_BYTES);
     else
-        writer->spare = sheet->next;
-    if (++writer->sheets_taken == WAKE_SHEETS)
-        pthread_cond_signal(&writer->for_scribe);
+        writer->spare = batch->next;
+    if (++writer->batches_taken == WAKE_BATCHES)
+        pthread_cond_signal(&writer->for_writer_thread);
     pthread_mutex_unlock(&writer->lock);
 #ifdef MADV_POPULATE_WRITE
     if (fresh)
-        madvise(sheet, SHEET_BYTES, MADV_POPULATE_WRITE); /* one trip to the kernel in place of 16 faults */
+        madvise(batch, BATCH_BYTES, MADV_POPULATE_WRITE); /* one trip to the kernel in place of 16 faults */
 #endif
-    sheet->next = NULL;
-    sheet->count = 0;
-    return sheet;
+    batch->next = NULL;
+    batch->count = 0;
+    return batch;
 }
 
-void scribe_put(struct trace_writer *writer, unsigned shard_index, struct entry entry)
+void writer_thread_put(struct trace_writer *writer, unsigned shard_index, struct entry entry)
 {
     struct shard *shard = &writer->shards[shard_index];
     lock_take(&shard->lock);
     if (unlikely(!shard->last || shard->last->count == COUNT_OF(shard->last->entries))) {
         lock_release(&shard->lock);
-        struct sheet *sheet = take_sheet(writer);
+        struct batch *batch = take_batch(writer);
         lock_take(&shard->lock);
-        *(shard->last ? &shard->last->next : &shard->first) = sheet;
-        shard->last = sheet;
+        *(shard->last ? &shard->last->next : &shard->first) = batch;
+        shard->last = batch;
     }
     entry.time_ns = monotonic_ns() + writer->clock_offset_ns; /* under the lock: see take_rows */
     struct entry *place = &shard->last->entries[shard->last->count++];
@@ -60,17 +61,17 @@ void scribe_put(struct trace_writer *writer, unsigned shard_index, struct entry 
     lock_release(&shard->lock);
 }
 
-void scribe_flush(struct trace_writer *writer)
+void writer_thread_flush(struct trace_writer *writer)
 {
     pthread_mutex_lock(&writer->lock);
     uint64_t wanted = ++writer->flushes_asked;
-    pthread_cond_signal(&writer->for_scribe);
+    pthread_cond_signal(&writer->for_writer_thread);
     while (writer->flushes_done < wanted)
         pthread_cond_wait(&writer->for_callers, &writer->lock);
     pthread_mutex_unlock(&writer->lock);
 }
 
-/* ---- The scribe ---- */
+/* ---- The writer thread ---- */
 
 /* Holds all the locks at once, so that every row left behind is later than every row taken. */
 static size_t take_rows(struct trace_writer *writer, struct cursor cursors[SHARDS])
@@ -100,11 +101,11 @@ static void give_back(struct trace_writer *writer, struct merge *merge)
 {
     pthread_mutex_lock(&writer->lock);
     while (merge->spent) {
-        struct sheet *sheet = merge->spent;
-        merge->spent = sheet->next;
-        sheet->next = writer->spare;
-        writer->spare = sheet;
-        writer->sheets_taken--;
+        struct batch *batch = merge->spent;
+        merge->spent = batch->next;
+        batch->next = writer->spare;
+        writer->spare = batch;
+        writer->batches_taken--;
     }
     pthread_cond_broadcast(&writer->for_callers);
     pthread_mutex_unlock(&writer->lock);
@@ -120,7 +121,7 @@ static void write_rows(struct trace_writer *writer)
     }
 }
 
-static void *run_scribe(void *argument)
+static void *run_writer_thread(void *argument)
 {
     struct trace_writer *writer = argument;
     if (!writer->file.written_bytes)
@@ -129,8 +130,8 @@ static void *run_scribe(void *argument)
     while (!writer->closing) {
         uint64_t due_ns = monotonic_ns() + LINGER_NS;
         struct timespec due = {(time_t)(due_ns / NS_PER_SECOND), (long)(due_ns % NS_PER_SECOND)};
-        if (writer->flushes_done == writer->flushes_asked && writer->sheets_taken < WAKE_SHEETS)
-            pthread_cond_timedwait(&writer->for_scribe, &writer->lock, &due);
+        if (writer->flushes_done == writer->flushes_asked && writer->batches_taken < WAKE_BATCHES)
+            pthread_cond_timedwait(&writer->for_writer_thread, &writer->lock, &due);
         uint64_t asked = writer->flushes_asked;
         pthread_mutex_unlock(&writer->lock);
         write_rows(writer);
@@ -142,9 +143,9 @@ static void *run_scribe(void *argument)
     return NULL;
 }
 
-/* ---- Its life ---- */
+/* ---- Starting and stopping ---- */
 
-void scribe_init(struct trace_writer *writer)
+void writer_thread_init(struct trace_writer *writer)
 {
     struct timespec now;
     struct tm local = {0};
@@ -155,20 +156,20 @@ void scribe_init(struct trace_writer *writer)
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&writer->for_scribe, &monotonic);
+    pthread_cond_init(&writer->for_writer_thread, &monotonic);
     pthread_cond_init(&writer->for_callers, NULL);
     pthread_mutex_init(&writer->lock, NULL);
 }
 
-forebay_status scribe_start(struct trace_writer *writer)
+forebay_status writer_thread_start(struct trace_writer *writer)
 {
-    writer->sheets =
+    writer->batches =
         mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (writer->sheets == MAP_FAILED)
+    if (writer->batches == MAP_FAILED)
         return fail_host_memory();
     /* Threads that fault on one huge page at once would each clear a copy of it. */
-    madvise(writer->sheets, BUFFER_BYTES, MADV_NOHUGEPAGE);
-    writer->sheets_made = 0;
+    madvise(writer->batches, BUFFER_BYTES, MADV_NOHUGEPAGE);
+    writer->batches_made = 0;
     writer->spare = NULL;
     writer->closing = false;
 
@@ -176,20 +177,20 @@ forebay_status scribe_start(struct trace_writer *writer)
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&writer->scribe, NULL, run_scribe, writer);
+    int error = pthread_create(&writer->thread, NULL, run_writer_thread, writer);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!error)
         return FOREBAY_OK;
-    munmap(writer->sheets, BUFFER_BYTES);
+    munmap(writer->batches, BUFFER_BYTES);
     return fail(FOREBAY_E_IO, "cannot start the trace's thread: %s", strerror(error));
 }
 
-void scribe_end(struct trace_writer *writer)
+void writer_thread_end(struct trace_writer *writer)
 {
     pthread_mutex_lock(&writer->lock);
     writer->closing = true;
-    pthread_cond_signal(&writer->for_scribe);
+    pthread_cond_signal(&writer->for_writer_thread);
     pthread_mutex_unlock(&writer->lock);
-    pthread_join(writer->scribe, NULL);
-    munmap(writer->sheets, BUFFER_BYTES);
+    pthread_join(writer->thread, NULL);
+    munmap(writer->batches, BUFFER_BYTES);
 }
