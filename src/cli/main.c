@@ -1,11 +1,8 @@
-/* The forebay program: finds the command that was asked for, and holds what the commands share. */
-#include "base/error.h"
+/* The forebay program: finds the command that was asked for. */
 #include "base/words.h"
 #include "cli/commands.h"
-#include "driver/driver.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,45 +19,6 @@ static const struct command {
     {"doctor", command_doctor, "Say what this machine offers, and what each absence means"},
     {"options", command_options, "List the pool's options, or check a string of them"},
 };
-
-int usage_error(const char *command, const char *format, ...)
-{
-    const char *space = *command ? " " : "";
-    va_list arguments;
-    va_start(arguments, format);
-    fprintf(stderr, "forebay%s%s: ", space, command);
-    vfprintf(stderr, format, arguments);
-    fprintf(stderr, "\nTry 'forebay%s%s --help'.\n", space, command);
-    va_end(arguments);
-    return EXIT_USAGE;
-}
-
-int take_options_flag(const char *command, const char *value, const char **options)
-{
-    if (*options)
-        return usage_error(command, "give --options once, with commas between the options");
-    *options = value;
-    return GO_ON;
-}
-
-int take_log_name(const char *command, const char *value, const char **path)
-{
-    if (*path)
-        return usage_error(command, "it reads one file, and '%s' is a second", value);
-    *path = value;
-    return GO_ON;
-}
-
-forebay_status load_gpu_or_sim(bool simulate)
-{
-    if (!simulate) {
-        const char *named = getenv("FOREBAY_DRIVER");
-        forebay_status status = driver_load();
-        if (status != FOREBAY_E_NO_DEVICE || (named && *named))
-            return status;
-    }
-    return setenv("FOREBAY_DRIVER", "sim", 1) == 0 ? driver_load() : fail_host_memory();
-}
 
 static void print_help(FILE *out)
 {

@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <getopt.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,26 +22,6 @@ static const char usage[] =
     "  --options OPTIONS  such as mode=fast,cache_limit=4GiB; they override FOREBAY_CONF\n"
     "  --trace FILE       record the allocations, for `forebay report` and `forebay replay`;\n"
     "                     further processes put their id before the file's extension\n";
-
-int run_failure(const char *format, ...)
-{
-    const char *cause = strerror(errno);
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("forebay run: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fprintf(stderr, ": %s\n", cause);
-    va_end(arguments);
-    return EXIT_NOT_STARTED;
-}
-
-int run_program(char **arguments)
-{
-    execvp(arguments[0], arguments);
-    int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
-    run_failure("cannot run '%s'", arguments[0]);
-    return status;
-}
 
 /* At the end, so that what the user has put there, such as a sanitizer's runtime, stays first. */
 static int append_to_list(const char *variable, const char *item)

@@ -1,4 +1,4 @@
-/* What the two halves of `forebay run` share. */
+/* What the files of `forebay run` share. */
 #ifndef FOREBAY_CLI_RUN_H
 #define FOREBAY_CLI_RUN_H
 

@@ -1,0 +1,7 @@
+find_package(Python 3.10 QUIET COMPONENTS Interpreter)
+if(Python_FOUND)
+    add_test(NAME layers_check COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py)
+    set_tests_properties(layers_check PROPERTIES TIMEOUT 120 ENVIRONMENT CC=${CMAKE_C_COMPILER})
+else()
+    message(STATUS "The test of ci/layers.py is left out: it needs Python 3.10")
+endif()
