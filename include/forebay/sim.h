@@ -34,7 +34,9 @@ typedef enum forebay_sim_setting {
     FOREBAY_SIM_VMM = 4,            /* 0: devices have no virtual memory management; default 1 */
     FOREBAY_SIM_LAG = 5,            /* queries that say "not ready" before one finishes the work; default 1 */
     FOREBAY_SIM_STRICT = 6,         /* 1: a process that ends with reports prints them and exits with 99 */
-    FOREBAY_SIM_PEER_ACCESS = 7     /* 0: devices cannot reach each other's memory; default 1 */
+    FOREBAY_SIM_PEER_ACCESS = 7,    /* 0: devices cannot reach each other's memory; default 1 */
+    FOREBAY_SIM_ADDRESS_MIB = 8     /* the most device addresses that reservations and allocations may hold
+                                       together, as under ulimit -v; default and most 66060288 (63 TiB) */
 } forebay_sim_setting;
 
 /* Returns 0, or -1 for a value out of range. */

@@ -1,13 +1,17 @@
 /* The address space. Device addresses come from a stretch that Linux and the sanitizers hand to no program.
- * They are not mapped on the host, so terabytes cost nothing and a host access faults, as it does in CUDA. */
+ * They are not mapped on the host, so terabytes cost nothing and a host access faults, as it does in CUDA.
+ *
+ * A request gets the lowest place that fits. So a freed address is soon reused, as in CUDA, and the answer
+ * depends only on what is in use now: a pool gets the same addresses whichever pools came before it. */
+#include "sim/holes.h"
 #include "sim/memory.h"
 
 #include <inttypes.h>
 
 #define FIRST_ADDRESS ((uint64_t)0x11 << 40)
-#define END_ADDRESS ((uint64_t)0x50 << 40)
+#define END_ADDRESS (FIRST_ADDRESS + ADDRESS_SPACE_MIB * MIB)
 
-enum { ALLOCATION_ALIGNMENT = 512, QUICK_TRIES = 16 };
+enum { ALLOCATION_ALIGNMENT = 512 };
 
 struct reservation {
     struct range range;
@@ -16,7 +20,8 @@ struct reservation {
 
 struct ranges mappings;
 static struct ranges reservations;
-static uint64_t last_freed = FIRST_ADDRESS; /* as in CUDA, an address that was just freed is soon reused */
+static struct holes holes;
+static uint64_t used_bytes; /* by all reservations */
 static uint64_t newest_id;
 
 bool is_device_address(uint64_t address)
@@ -24,32 +29,17 @@ bool is_device_address(uint64_t address)
     return address >= FIRST_ADDRESS && address < END_ADDRESS;
 }
 
-static uint64_t find_hole(uint64_t from, uint64_t bytes, uint64_t alignment, uint64_t tries)
-{
-    while (tries--) {
-        from = round_up(from, alignment);
-        const struct range *next = ranges_from(&reservations, from);
-        if (from + bytes <= (next ? next->start : END_ADDRESS))
-            return from;
-        if (!next)
-            break;
-        from = next->end;
-    }
-    return 0;
-}
-
 uint64_t addresses_reserve(uint64_t bytes, uint64_t alignment, bool for_pages)
 {
-    if (bytes > END_ADDRESS || alignment > END_ADDRESS)
+    if (bytes > excess(setting(FOREBAY_SIM_ADDRESS_MIB) * MIB, used_bytes) || alignment > END_ADDRESS)
         return 0;
-    const struct range *highest = ranges_last(&reservations);
-    uint64_t start = find_hole(last_freed, bytes, alignment, QUICK_TRIES);
-    if (!start && highest)
-        start = find_hole(highest->end, bytes, alignment, 1);
-    if (!start)
-        start = find_hole(FIRST_ADDRESS, bytes, alignment, UINT64_MAX);
+    if (!holes.root && !reservations.root) /* the first call */
+        holes_add(&holes, FIRST_ADDRESS, END_ADDRESS);
+    bytes = round_up(bytes, ALLOCATION_ALIGNMENT);
+    uint64_t start = holes_take(&holes, bytes, alignment);
     if (!start)
         return 0;
+    used_bytes += bytes;
     struct reservation *made = NEW(struct reservation);
     *made = (struct reservation){{.start = start, .end = start + bytes}, for_pages};
     ranges_insert(&reservations, &made->range);
@@ -60,8 +50,9 @@ void addresses_free(uint64_t start)
 {
     struct range *reservation = ranges_at(&reservations, start);
     ranges_remove(&reservations, reservation);
+    holes_add(&holes, reservation->start, reservation->end);
+    used_bytes -= reservation->end - reservation->start;
     free(reservation);
-    last_freed = start;
 }
 
 const struct range *addresses_find(uint64_t address)

@@ -99,6 +99,8 @@ CUresult captures_allow_unsafe_call(void)
 CUresult captures_break(const struct context *context, bool blocking_only, CUresult error)
 {
     CUresult result = CUDA_SUCCESS;
+    if (blocking_only && !context->blocking_captures)
+        return result;
     for (struct capture *capture = open_captures; capture; capture = capture->next) {
         for (unsigned i = 0; i < capture->stream_count; i++) {
             const struct stream *stream = capture->streams[i];

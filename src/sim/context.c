@@ -41,9 +41,14 @@ void context_drain(struct context *context)
     clock_release(all);
 }
 
+void contexts_visit(void (*visit)(void *context, void *argument), void *argument)
+{
+    handles_visit(&contexts, visit, argument);
+}
+
 static void stop(struct context *context)
 {
-    while (context->busy)
+    while (context->busy[false] || context->busy[true])
         context_drain(context);
     context->id = 0;
     streams_end_with(context);

@@ -12,6 +12,7 @@
 #include <string.h>
 
 enum { MOST_DEVICES = 8, MOST_STACKED_CONTEXTS = 64, MOST_CONTEXTS_A_THREAD = 32 };
+enum { ADDRESS_SPACE_MIB = 63 << 20 };
 
 struct thread {
     uint64_t id;      /* from 1, given at its first call */

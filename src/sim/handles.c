@@ -32,6 +32,11 @@ void *handle_new(struct handles *handles)
     } else {
         made = take_unused(handles);
     }
+    made->newer = NULL;
+    made->older = handles->newest_live;
+    if (made->older)
+        made->older->newer = made;
+    handles->newest_live = made;
     made->live = true;
     return made;
 }
@@ -40,6 +45,9 @@ void handle_free(struct handles *handles, void *object)
 {
     struct handle *dead = object;
     dead->live = false;
+    *(dead->newer ? &dead->newer->older : &handles->newest_live) = dead->older;
+    if (dead->older)
+        dead->older->newer = dead->newer;
     if (handles->reuse_at_once || !handles->free_count) {
         dead->next_free = handles->first_free;
         handles->first_free = dead;
@@ -72,11 +80,8 @@ void *handle_find(struct handles *handles, const void *address)
 
 void handles_visit(struct handles *handles, void (*visit)(void *object, void *argument), void *argument)
 {
-    for (size_t chunk = 0; chunk < handles->chunk_count; chunk++) {
-        for (size_t i = 0; i < objects_in(chunk); i++) {
-            struct handle *object = (struct handle *)(handles->chunks[chunk] + i * handles->object_bytes);
-            if (object->live)
-                visit(object, argument);
-        }
+    for (struct handle *object = handles->newest_live, *older; object; object = older) {
+        older = object->older;
+        visit(object, argument);
     }
 }

@@ -137,9 +137,9 @@ struct timeline *stream_timeline(struct stream *stream)
     struct context *context = stream->context;
     struct timeline *legacy = context->legacy->timeline;
     struct clock *implied = NULL;
-    if (is_legacy(stream) && context->busy) {
+    if (is_legacy(stream) && context->busy[true]) {
         implied = work_since(context, stream->joined, true);
-        stream->joined = context->busy->last;
+        stream->joined = context->busy[true]->last;
     } else if (stream->blocking && legacy->last > stream->joined) {
         implied = timeline_now(legacy);
         stream->joined = legacy->last;

@@ -15,7 +15,9 @@ struct context {
     unsigned retains;
     uint64_t peers[MOST_DEVICES]; /* the id of each device's context whose memory it may reach */
     struct stream *legacy;
-    struct timeline *busy;              /* those with work that the host has not seen end, newest first */
+    /* Timelines with work that the host has not seen end, newest first. The index is `blocking`, so that a
+     * call on the legacy stream need not pass the non-blocking ones. */
+    struct timeline *busy[2];
     _Atomic unsigned blocking_captures; /* blocking streams that are capturing */
 };
 
@@ -45,6 +47,8 @@ CUresult context_get_device(CUcontext handle, CUdevice *device);
 CUresult context_synchronize(CUcontext handle);
 /* Waits for all its work, and breaks no capture. It may release the lock. */
 void context_drain(struct context *context);
+
+void contexts_visit(void (*visit)(void *context, void *argument), void *argument);
 
 /* What goes with a context. */
 void streams_end_with(struct context *context);

@@ -7,17 +7,11 @@
 enum { LONGEST_QUEUE = 4096 };
 
 static uint64_t newest_tick;
-static struct timeline *all_timelines;
 static struct timeline *spare_timelines; /* through older */
 
 struct timeline *timeline_new(struct context *context, uint64_t stream_id, bool blocking)
 {
-    struct timeline *made = spare_timelines;
-    if (!made) {
-        made = NEW(struct timeline);
-        made->made_before = all_timelines;
-        all_timelines = made;
-    }
+    struct timeline *made = spare_timelines ? spare_timelines : NEW(struct timeline);
     spare_timelines = made->older;
     made->older = NULL;
     made->context = context;
@@ -27,9 +21,14 @@ struct timeline *timeline_new(struct context *context, uint64_t stream_id, bool 
     return made;
 }
 
+static struct timeline **busy_list(const struct timeline *timeline)
+{
+    return &timeline->context->busy[timeline->blocking];
+}
+
 static void unlink_busy(struct timeline *timeline)
 {
-    *(timeline->newer ? &timeline->newer->older : &timeline->context->busy) = timeline->older;
+    *(timeline->newer ? &timeline->newer->older : busy_list(timeline)) = timeline->older;
     if (timeline->older)
         timeline->older->newer = timeline->newer;
     timeline->newer = timeline->older = NULL;
@@ -40,10 +39,10 @@ static void tick(struct timeline *timeline)
     if (timeline->last > timeline->seen)
         unlink_busy(timeline);
     timeline->last = ++newest_tick;
-    timeline->older = timeline->context->busy;
+    timeline->older = *busy_list(timeline);
     if (timeline->older)
         timeline->older->newer = timeline;
-    timeline->context->busy = timeline;
+    *busy_list(timeline) = timeline;
 }
 
 static void tidy_idle(struct timeline *timeline)
@@ -88,25 +87,39 @@ bool timeline_wait(struct timeline *timeline, struct clock *clock)
     return adds_work;
 }
 
+struct tie_search {
+    uint64_t waiter_id, other_id;
+    bool found;
+};
+
+/* A wait counts as work, so a timeline that waits for anything is on one of its context's busy lists. */
+static void search_for_tie(void *context, void *argument)
+{
+    struct tie_search *search = argument;
+    for (int blocking = 0; blocking < 2; blocking++) {
+        const struct timeline *waiter = ((struct context *)context)->busy[blocking];
+        for (; waiter; waiter = waiter->older) {
+            const struct clock *before = waiter->stream_id == search->waiter_id ? waiter->before : NULL;
+            for (size_t i = 0; before && i < before->count; i++)
+                search->found |= before->moments[i].timeline->stream_id == search->other_id &&
+                                 !moment_has_run(before->moments[i]);
+        }
+    }
+}
+
 bool timelines_are_tied(uint64_t waiter_id, uint64_t other_id)
 {
-    for (const struct timeline *waiter = all_timelines; waiter; waiter = waiter->made_before) {
-        const struct clock *before = waiter->stream_id == waiter_id ? waiter->before : NULL;
-        for (size_t i = 0; before && i < before->count; i++)
-            if (before->moments[i].timeline->stream_id == other_id && !moment_has_run(before->moments[i]))
-                return true;
-    }
-    return false;
+    struct tie_search search = {waiter_id, other_id, false};
+    contexts_visit(search_for_tie, &search);
+    return search.found;
 }
 
 /* Joins as a binary counter carries, so that n timelines cost n log n. */
-struct clock *work_since(const struct context *context, uint64_t since, bool blocking_only)
+static struct clock *join_since(struct timeline *newest, uint64_t since)
 {
     struct clock *partial[64];
     size_t depth = 0, count = 0;
-    for (struct timeline *busy = context->busy; busy && busy->last > since; busy = busy->older) {
-        if (blocking_only && !busy->blocking)
-            continue;
+    for (struct timeline *busy = newest; busy && busy->last > since; busy = busy->older) {
         struct clock *joined = timeline_now(busy);
         for (size_t carry = count++; carry & 1; carry >>= 1) {
             clock_set(&joined, clock_join(joined, partial[--depth]));
@@ -119,6 +132,15 @@ struct clock *work_since(const struct context *context, uint64_t since, bool blo
         clock_set(&all, clock_join(all, partial[depth]));
         clock_release(partial[depth]);
     }
+    return all;
+}
+
+struct clock *work_since(const struct context *context, uint64_t since, bool blocking_only)
+{
+    struct clock *all = join_since(context->busy[true], since);
+    struct clock *others = blocking_only ? NULL : join_since(context->busy[false], since);
+    clock_set(&all, clock_join(all, others));
+    clock_release(others);
     return all;
 }
 

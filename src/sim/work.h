@@ -59,7 +59,6 @@ struct timeline {
     struct work *first_work, *last_work; /* not run yet */
     size_t work_count, gate_count;
     struct timeline *newer, *older; /* in its context's list, while last > seen */
-    struct timeline *made_before;   /* in the list of all */
 };
 
 /* ---- clock.c ---- */

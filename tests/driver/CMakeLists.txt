@@ -1,6 +1,6 @@
 # One set of tests of CUDA's behaviour, run on the simulator and on a GPU so that the two cannot drift.
 forebay_test(driver GPU SOURCES helpers.c streams.c contexts.c captures.c joined.c memory.c checker.c
-             controls.c)
+             controls.c addresses.c past.c)
 
 add_test(NAME driver_in_one_process COMMAND test_driver)
 set_tests_properties(driver_in_one_process PROPERTIES ENVIRONMENT "FOREBAY_DRIVER=sim;FOREBAY_TEST_SHARE=1")

@@ -1,28 +1,16 @@
 /* The time of a call must not depend on the contexts and pools that have come and gone. */
 #include "hooked.h"
 
-#include <time.h>
+enum { PAIRS = 2000, MOST_SLOWDOWN = 4 };
 
-enum { TRIES = 7, PAIRS = 2000, MOST_SLOWDOWN = 4 };
-
-static uint64_t thread_cpu_ns(void)
+static void allocate_and_free(void *stream)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    ordered_free(ordered_alloc(4096, stream), stream);
 }
 
-/* The least of several tries, since a busy machine can only add time. */
 static uint64_t time_of_pairs_ns(CUstream stream)
 {
-    uint64_t least_ns = UINT64_MAX;
-    for (int try = 0; try < TRIES; try++) {
-        uint64_t start_ns = thread_cpu_ns();
-        for (int pair = 0; pair < PAIRS; pair++)
-            ordered_free(ordered_alloc(4096, stream), stream);
-        least_ns = min_u64(least_ns, thread_cpu_ns() - start_ns);
-    }
-    return least_ns;
+    return test_cpu_time_ns(allocate_and_free, stream, PAIRS);
 }
 
 SIM_PRELOADED(contexts_that_have_ended_do_not_slow_an_older_one)

@@ -61,6 +61,21 @@ uint64_t test_now_ns(void)
     return monotonic_ns();
 }
 
+uint64_t test_cpu_time_ns(void (*run)(void *), void *argument, int calls)
+{
+    enum { TRIES = 7 };
+    uint64_t least_ns = UINT64_MAX;
+    for (int attempt = 0; attempt < TRIES; attempt++) {
+        struct timespec start, end;
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+        for (int call = 0; call < calls; call++)
+            run(argument);
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
+        least_ns = min_u64(least_ns, timespec_ns(end) - timespec_ns(start));
+    }
+    return least_ns;
+}
+
 void test_sleep_ms(unsigned ms)
 {
     nanosleep(&(struct timespec){.tv_sec = ms / 1000, .tv_nsec = (long)(ms % 1000) * 1000000}, NULL);

@@ -159,6 +159,9 @@ void test_worker_exit(struct test_worker *worker); /* and joins it */
 /* ---- Small things ---- */
 
 uint64_t test_now_ns(void);
+/* This thread's processor time for that many calls of run(argument). It is the least of several tries, since
+ * a busy machine can only add time. */
+uint64_t test_cpu_time_ns(void (*run)(void *), void *argument, int calls);
 void test_sleep_ms(unsigned ms);
 uint64_t test_random(uint64_t *state); /* any state is a good seed */
 
