@@ -117,12 +117,15 @@ static forebay_status play_under(struct log_file *log, struct play_request reque
     request.options.limit = (struct option_size){.unit = SIZE_BYTES, .bytes = limit_steps * LIMIT_STEP_BYTES};
     request.options.initial.unit = SIZE_UNSET;
     request.stop_at_refusal = true;
-    return play_log(log, &request, outcome->runs, &outcome->first_refusal);
+    return play(log, &request, outcome);
 }
 
-/* Starts from an outcome with no refusal. The answer is usually just above the peak of live bytes, so it
- * strides up from there, and then halves the gap. Limits are counted in steps. */
-static forebay_status find_limit(struct log_file *log, struct request *request, struct outcome *outcome)
+/* Starts from an outcome with no refusal, and replaces it with that of the smallest limit that had none. That
+ * limit is not played again, since on a GPU a second run may go differently. The answer is usually just above
+ * the peak of live bytes, so the search strides up from there, and then halves the gap. Limits are counted in
+ * steps. trial is room for the runs that are tried. */
+static forebay_status find_limit(struct log_file *log, const struct request *request, struct outcome *outcome,
+                                 struct outcome *trial)
 {
     const struct option_size *page = &request->play.options.page_size;
     uint64_t least_bytes = max_u64(outcome->total.peak_live_bytes, option_size_bytes(*page, 0, 1));
@@ -131,17 +134,21 @@ static forebay_status find_limit(struct log_file *log, struct request *request, 
     uint64_t enough = 0;
     for (uint64_t stride = 1; enough != too_small + 1; stride *= 2) {
         uint64_t tried = enough ? (too_small + enough) / 2 : too_small + stride;
-        forebay_status status = play_under(log, request->play, tried, outcome);
+        forebay_status status = play_under(log, request->play, tried, trial);
         if (status != FOREBAY_OK)
             return status;
-        if (outcome->first_refusal.line && tried > ample)
-            return fail(FOREBAY_E_OUT_OF_MEMORY, "no limit was found: %s", outcome->first_refusal.cause);
-        *(outcome->first_refusal.line ? &too_small : &enough) = tried;
+        if (trial->total.failed && tried > ample)
+            return fail(FOREBAY_E_OUT_OF_MEMORY, "no limit was found: %s", trial->first_refusal.cause);
+        if (trial->total.failed) {
+            too_small = tried;
+            continue;
+        }
+        enough = tried;
+        outcome->total = trial->total;
+        memcpy(outcome->runs, trial->runs, request->play.runs * sizeof *outcome->runs);
     }
     outcome->smallest_limit_bytes = enough * LIMIT_STEP_BYTES;
-    request->play.options.limit = (struct option_size){SIZE_BYTES, outcome->smallest_limit_bytes, 0};
-    request->play.options.initial.unit = SIZE_UNSET;
-    return play(log, &request->play, outcome);
+    return FOREBAY_OK;
 }
 
 /* ---- Printing ---- */
@@ -184,6 +191,7 @@ static void print_json(const struct log_file *log, uint64_t runs, const struct o
     if (outcome->first_refusal.line)
         put_number("first_failed_line", outcome->first_refusal.line);
     put_number("rows", log->totals.rows);
+    put_number("skipped_lines", log->skipped.lines);
     put_number("threads", log->totals.threads);
     put_number("legacy_calls", log->calls[KIND_LEGACY]);
     put_number("per_thread_calls", log->calls[KIND_PER_THREAD]);
@@ -208,6 +216,8 @@ static void print_log(const struct log_file *log)
     const struct trace_totals *totals = &log->totals;
     printf("The log\n");
     printf("  rows             %" PRIu64 "\n", totals->rows);
+    if (log->skipped.lines)
+        printf("  skipped lines    %" PRIu64 "\n", log->skipped.lines);
     printf("  threads          %" PRIu32 "\n", totals->threads);
     printf("  calls by stream  %" PRIu64 " per-thread, %" PRIu64 " legacy, %" PRIu64 " explicit, %" PRIu64
            " with none\n",
@@ -253,9 +263,10 @@ static void print_text(const struct log_file *log, uint64_t runs, const struct o
 
 static int replay(struct log_file *log, struct request *request)
 {
-    struct outcome outcome = {.runs = calloc(request->play.runs, sizeof *outcome.runs)};
+    struct outcome outcome = {.runs = calloc(2 * request->play.runs, sizeof *outcome.runs)};
     if (!outcome.runs)
         return play_failure("replay", fail_host_memory());
+    struct outcome trial = {.runs = outcome.runs + request->play.runs};
     if (request->find_limit)
         request->play.options.limit.unit = SIZE_UNSET;
     forebay_status status = play(log, &request->play, &outcome);
@@ -264,7 +275,7 @@ static int replay(struct log_file *log, struct request *request)
               "FOREBAY_SIM_MEMORY_MIB set gives a larger one\n",
               stderr);
     else if (status == FOREBAY_OK && request->find_limit)
-        status = find_limit(log, request, &outcome);
+        status = find_limit(log, request, &outcome, &trial);
     if (status == FOREBAY_OK)
         (request->json ? print_json : print_text)(log, request->play.runs, &outcome);
     free(outcome.runs);

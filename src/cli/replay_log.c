@@ -111,6 +111,7 @@ static bool survey(struct log_file *log)
     log->totals = *trace_steps_totals(steps);
     log->timed = log->first_ns < log->last_ns && log->last_ns != TRACE_NO_TIME;
     log->cut_line = trace_reader_cut_line(trace_steps_reader(steps));
+    log->skipped = trace_reader_skipped(trace_steps_reader(steps));
     snprintf(log->title, sizeof log->title, "%s", trace_reader_title(trace_steps_reader(steps)));
     trace_steps_close(steps);
     return read == TRACE_END;
@@ -130,6 +131,11 @@ bool log_file_open(struct log_file *log, const char *command, const char *path)
                 log->file ? forebay_last_error() : strerror(errno));
         return false;
     }
+    if (log->skipped.lines)
+        fprintf(stderr, "forebay %s: %s: skipped %" PRIu64 " %s line %" PRIu64 "\n", command, log->name,
+                log->skipped.lines,
+                log->skipped.lines == 1 ? "line that is not a row:" : "lines that are not rows; the first is",
+                log->skipped.first_line);
     if (log->cut_line)
         fprintf(stderr, "forebay %s: %s: line %" PRIu64 " is cut off, and was left out\n", command, log->name,
                 log->cut_line);

@@ -16,6 +16,7 @@ struct log_file {
     struct trace_totals totals;
     uint64_t steps;
     uint64_t cut_line;
+    struct trace_skipped skipped;
     char title[256];
     uint64_t calls[STREAM_KINDS];
     bool timed; /* every step has a time, and they are not all the same */

@@ -172,6 +172,7 @@ static void put_log(FILE *out, const struct log_file *log)
     put_number(out, "threadCount", log->totals.threads);
     put_number(out, "unmatchedFrees", log->totals.unmatched_frees);
     put_number(out, "missingFrees", log->totals.missing_frees);
+    put_number(out, "skippedLines", log->skipped.lines);
     put_number(out, "cutLine", log->cut_line);
     put_number(out, "legacyCalls", log->calls[KIND_LEGACY]);
     put_number(out, "perThreadCalls", log->calls[KIND_PER_THREAD]);

@@ -257,6 +257,7 @@ function drawHeading() {
 
 function drawNotes() {
     const notes = [
+        data.skippedLines && `Skipped: ${counted(data.skippedLines, "line")} of text other than rows.`,
         data.cutLine && `Line ${count(data.cutLine)} is cut off, and was left out.`,
         data.unmatchedFrees && `Left out: ${counted(data.unmatchedFrees, "free")} of blocks from before the log began.`,
         data.missingFrees && `Made up: ${counted(data.missingFrees, "free")} of pointers that were allocated twice.`,

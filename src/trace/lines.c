@@ -54,35 +54,80 @@ static bool refill(struct lines *lines)
     return !ferror(lines->file);
 }
 
-enum trace_read lines_next(struct lines *lines, char delimiter, struct slice *line)
+/* Finds the next line and leaves it unread. */
+static enum trace_read peek(struct lines *lines, char delimiter, struct slice *line, uint64_t *inner_lines)
 {
     /* With this much at hand, a line that is not too long is whole, CRLF included. */
     if (lines->end - lines->begin < LINE_MOST_BYTES + 2 && !lines->drained && !refill(lines))
         return TRACE_BAD;
     struct slice text = {lines->buffer + lines->begin, lines->buffer + lines->end};
+    if (!lines->passed && !lines->goes_on)
+        slice_take(&text, "\xEF\xBB\xBF");
     if (!slice_length(text))
         return TRACE_END;
-
-    uint64_t inner_lines = 0;
-    *line = (struct slice){text.begin, find_line_end(text, delimiter, &inner_lines)};
+    *line = (struct slice){text.begin, find_line_end(text, delimiter, inner_lines)};
     lines->number = lines->passed + 1;
     lines->unended = line->end == text.end;
+    return TRACE_GOT;
+}
+
+static void pass_line(struct lines *lines, struct slice line, uint64_t inner_lines)
+{
+    struct slice rest = {line.end, lines->buffer + lines->end};
+    rest.begin += slice_length(rest) && *rest.begin == '\r';
+    rest.begin += slice_length(rest) && *rest.begin == '\n';
+    lines->last_begin = lines->begin;
+    lines->begin = (size_t)(rest.begin - lines->buffer);
+    lines->passed += 1 + inner_lines;
+}
+
+void lines_refuse_length(const struct lines *lines)
+{
+    fail(FOREBAY_E_INVALID, "line %" PRIu64 " is longer than 64 KiB", lines->number);
+}
+
+enum trace_read lines_next(struct lines *lines, char delimiter, struct slice *line)
+{
+    uint64_t inner_lines = 0;
+    enum trace_read read = peek(lines, delimiter, line, &inner_lines);
+    if (read != TRACE_GOT)
+        return read;
     bool too_long = slice_length(*line) > LINE_MOST_BYTES;
     if (inner_lines && (too_long || (lines->unended && is_line_end(line->end[-1])))) {
         fail(FOREBAY_E_INVALID, "line %" PRIu64 ": a quote is not closed", lines->number);
         return TRACE_BAD;
     }
     if (too_long) {
-        fail(FOREBAY_E_INVALID, "line %" PRIu64 " is longer than 64 KiB", lines->number);
+        lines_refuse_length(lines);
         return TRACE_BAD;
     }
-
-    text.begin = line->end;
-    text.begin += slice_length(text) && *text.begin == '\r';
-    text.begin += slice_length(text) && *text.begin == '\n';
-    lines->begin = (size_t)(text.begin - lines->buffer);
-    lines->passed += 1 + inner_lines;
+    pass_line(lines, *line, inner_lines);
     return TRACE_GOT;
+}
+
+enum trace_read lines_next_piece(struct lines *lines, struct slice *line)
+{
+    enum { OVERLAP_BYTES = 256 }; /* so that a row within a long line lies whole in some piece */
+    uint64_t inner_lines = 0;
+    enum trace_read read = peek(lines, 0, line, &inner_lines);
+    if (read != TRACE_GOT)
+        return read;
+    lines->is_later_piece = lines->goes_on;
+    lines->goes_on = slice_length(*line) > LINE_MOST_BYTES;
+    if (lines->goes_on) {
+        line->end = line->begin + LINE_MOST_BYTES;
+        lines->unended = false;
+        lines->begin = (size_t)(line->end - lines->buffer) - OVERLAP_BYTES;
+    } else {
+        pass_line(lines, *line, 0);
+    }
+    return TRACE_GOT;
+}
+
+void lines_step_back(struct lines *lines)
+{
+    lines->begin = lines->last_begin;
+    lines->passed = lines->number - 1;
 }
 
 struct slice take_field(struct slice *line, char delimiter)

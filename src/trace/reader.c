@@ -1,40 +1,22 @@
 /* The header is the first line that names the needed columns, and it settles their order and the delimiter.
- * Below it every line is a row, blank, or the header again. */
+ * If a row comes before any header, the columns are taken to be RMM's usual ones. Every later line is a row,
+ * a header again, blank, or other text such as a program's own messages, which is skipped and counted. */
 #include "trace/reader.h"
 
 #include "base/error.h"
+#include "trace/columns.h"
 #include "trace/lines.h"
-#include "trace/values.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum column { ACTION, POINTER, SIZE, STREAM, THREAD, TIME, COLUMNS };
-enum { NEEDED_COLUMNS = THREAD, ABSENT = -1, HEADER_MOST_LINES = 1000 };
-
-/* The other spellings are the first RMM's, and count only where the usual one is absent. */
-static const struct {
-    const char *name, *spelling, *other_spellings;
-} columns[COLUMNS] = {
-    [ACTION] = {"Action", "action", "event type"},
-    [POINTER] = {"Pointer", "pointer", "address"},
-    [SIZE] = {"Size", "size", "size (bytes)"},
-    [STREAM] = {"Stream", "stream", "stream id|stream_id"},
-    [THREAD] = {"Thread", "thread", "thread id|thread_id|tid"},
-    [TIME] = {"Time", "time", "start"},
-};
-
-struct header {
-    char delimiter;
-    int place[COLUMNS]; /* among the fields, or ABSENT */
-    int fields;
-    int needed_found;
-    int repeated; /* a column that is there twice, or ABSENT */
-};
+/* A file with zero bytes in it is given up after this many lines with no header or row. */
+enum { BINARY_MOST_LINES = 1000 };
 
 struct trace_reader {
     struct header header;
+    struct trace_skipped skipped;
     uint64_t cut_line;
     uint64_t last_time_ns;
     uint64_t days_ns;
@@ -42,106 +24,126 @@ struct trace_reader {
     struct lines lines;
 };
 
-/* ---- The header ---- */
-
-static struct header read_header(struct slice line, char delimiter)
+static bool is_binary(struct slice line)
 {
-    struct header header = {.delimiter = delimiter, .repeated = ABSENT};
-    int other_place[COLUMNS];
-    for (int column = 0; column < COLUMNS; column++)
-        header.place[column] = other_place[column] = ABSENT;
-    for (; line.begin; header.fields++) {
-        struct slice field = take_field(&line, delimiter);
-        for (int column = 0; column < COLUMNS; column++) {
-            if (word_index(field, columns[column].other_spellings) >= 0)
-                other_place[column] = header.fields;
-            if (word_index(field, columns[column].spelling) < 0)
-                continue;
-            if (header.place[column] != ABSENT)
-                header.repeated = column;
-            header.place[column] = header.fields;
-        }
-    }
-    for (int column = 0; column < COLUMNS; column++) {
-        if (header.place[column] == ABSENT)
-            header.place[column] = other_place[column];
-        header.needed_found += column < NEEDED_COLUMNS && header.place[column] != ABSENT;
-    }
-    return header;
+    return memchr(line.begin, 0, slice_length(line)) != NULL;
 }
 
-static struct header best_header(struct slice line)
+/* A spreadsheet pads a line with delimiters, and may put sep=; above the first. Neither counts as text. */
+static void skip(struct trace_reader *reader, struct slice line)
 {
-    struct header best = read_header(line, ',');
-    for (const char *delimiter = ";\t|"; *delimiter; delimiter++) {
-        struct header other = read_header(line, *delimiter);
-        if (other.needed_found > best.needed_found)
-            best = other;
-    }
-    return best;
-}
-
-/* A spreadsheet pads a title with delimiters, and may put sep=; above it. */
-static void keep_title(struct trace_reader *reader, struct slice line)
-{
-    while (slice_length(line) && strchr(",;\t", line.end[-1]))
+    while (slice_length(line) && strchr(",;\t ", line.end[-1]))
         line.end--;
     line = slice_trim(line);
-    if (!reader->title[0] && !slice_take(&line, "sep="))
+    if (!slice_length(line) || slice_take(&line, "sep=") || reader->lines.is_later_piece)
+        return;
+    if (reader->skipped.lines++)
+        return;
+    reader->skipped.first_line = reader->lines.number;
+    if (!reader->header.fields)
         memcpy(reader->title, line.begin, min_u64(slice_length(line), sizeof reader->title - 1));
 }
 
-static void explain_no_header(const struct header *nearest, uint64_t nearest_line, bool binary)
+/* ---- Finding the header ---- */
+
+/* What the lines so far would show, if no header follows them. */
+struct search {
+    struct header nearest; /* the line that names the most columns */
+    uint64_t nearest_line;
+    uint64_t last_text_line;
+    bool binary;
+    char damage[256]; /* what is wrong with the first line that resembles a row, or "" */
+};
+
+static bool refuse_header(const struct search *search)
 {
-    if (nearest->needed_found >= 2) {
-        int missing = 0;
-        while (nearest->place[missing] != ABSENT)
-            missing++;
-        fail(FOREBAY_E_INVALID, "line %" PRIu64 ": the header has no %s column", nearest_line,
-             columns[missing].name);
-    } else if (binary) {
+    int missing = 0;
+    while (search->nearest.place[missing] != ABSENT)
+        missing++;
+    fail(FOREBAY_E_INVALID, "line %" PRIu64 ": the header has no %s column", search->nearest_line,
+         column_name(missing));
+    return false;
+}
+
+static bool refuse_file(const struct search *search)
+{
+    if (search->nearest.needed_found >= 2)
+        refuse_header(search);
+    else if (search->binary)
         fail(FOREBAY_E_INVALID, "line 1: this is not plain text; unpack it if it is compressed, and save a "
                                 "workbook or UTF-16 text as CSV in UTF-8");
-    } else {
-        fail(FOREBAY_E_INVALID, "line 1: no header here or below; a log begins with %.*s",
+    else if (search->damage[0])
+        fail(FOREBAY_E_INVALID, "%s (with no header, the columns must be %.*s)", search->damage,
              (int)strlen(TRACE_HEADER) - 1, TRACE_HEADER);
-    }
+    else
+        fail(FOREBAY_E_INVALID, "line 1: no header or row here or below; a log's columns are %.*s",
+             (int)strlen(TRACE_HEADER) - 1, TRACE_HEADER);
+    return false;
+}
+
+static bool accept_header(struct trace_reader *reader, struct header header)
+{
+    reader->header = header;
+    if (header.repeated != ABSENT)
+        fail(FOREBAY_E_INVALID, "line %" PRIu64 ": the header has two %s columns", reader->lines.number,
+             column_name(header.repeated));
+    return header.repeated == ABSENT;
+}
+
+/* The last line read is a row, and no header came before it. */
+static bool assume_header(struct trace_reader *reader, const struct search *search, struct header header)
+{
+    if (search->nearest.needed_found >= 2 && search->nearest_line == search->last_text_line)
+        return refuse_header(search);
+    if (search->damage[0])
+        return refuse_file(search);
+    reader->header = header;
+    lines_step_back(&reader->lines);
+    return true;
 }
 
 static bool find_header(struct trace_reader *reader)
 {
-    struct header nearest = {0};
-    uint64_t nearest_line = 0;
-    bool binary = false;
-    while (nearest.needed_found < NEEDED_COLUMNS) {
-        struct slice line;
-        enum trace_read read = lines_next(&reader->lines, 0, &line);
-        if (read == TRACE_BAD)
-            return false;
-        if (read == TRACE_END && !reader->lines.number) {
-            fail(FOREBAY_E_INVALID, "the file is empty");
-            return false;
-        }
-        if (read == TRACE_END || reader->lines.number > HEADER_MOST_LINES) {
-            explain_no_header(&nearest, nearest_line, binary);
+    struct search search = {0};
+    struct lines *lines = &reader->lines;
+    struct slice line;
+    enum trace_read read;
+    while ((read = lines_next_piece(lines, &line)) == TRACE_GOT) {
+        bool is_whole = !lines->goes_on && !lines->is_later_piece;
+        search.binary |= is_binary(line);
+        if (search.binary && !is_whole) {
+            lines_refuse_length(lines);
             return false;
         }
-        slice_take(&line, "\xEF\xBB\xBF");
-        binary |= memchr(line.begin, 0, slice_length(line)) != NULL;
+        if (search.binary && lines->number > BINARY_MOST_LINES)
+            break;
         struct header header = best_header(line);
-        if (header.needed_found > nearest.needed_found) {
-            nearest = header;
-            nearest_line = reader->lines.number;
+        if (is_whole && header.needed_found == NEEDED_COLUMNS)
+            return accept_header(reader, header);
+
+        struct header usual = usual_header(line);
+        struct fields fields = split_row(&usual, line);
+        struct trace_row row;
+        if (!is_whole)
+            lines_refuse_length(lines);
+        else if (read_row(&usual, &fields, lines->number, &row))
+            return assume_header(reader, &search, usual);
+        if (!search.damage[0] && resembles_row(&usual, line))
+            snprintf(search.damage, sizeof search.damage, "%s", forebay_last_error());
+        if (header.needed_found && header.needed_found >= search.nearest.needed_found) {
+            search.nearest = header;
+            search.nearest_line = lines->number;
         }
-        if (header.needed_found < NEEDED_COLUMNS)
-            keep_title(reader, line);
+        if (fields.filled)
+            search.last_text_line = lines->number;
+        skip(reader, line);
     }
-    reader->header = nearest;
-    if (nearest.repeated != ABSENT)
-        fail(FOREBAY_E_INVALID, "line %" PRIu64 ": the header has two %s columns", nearest_line,
-             columns[nearest.repeated].name);
-    return nearest.repeated == ABSENT;
+    if (read == TRACE_END && !lines->number)
+        fail(FOREBAY_E_INVALID, "the file is empty");
+    return read != TRACE_BAD && lines->number && refuse_file(&search);
 }
+
+/* ---- Rows ---- */
 
 /* Logs that were joined repeat the header, perhaps in another order. */
 static bool take_new_header(struct trace_reader *reader, struct slice line)
@@ -151,80 +153,6 @@ static bool take_new_header(struct trace_reader *reader, struct slice line)
     if (whole)
         reader->header = header;
     return whole;
-}
-
-/* ---- Rows ---- */
-
-struct fields {
-    struct slice of[COLUMNS]; /* begin is NULL for one that the line lacks */
-    int filled;               /* fields up to the last that is not empty */
-    int count;
-};
-
-static struct fields split_row(const struct header *header, struct slice line)
-{
-    struct fields fields = {0};
-    for (; line.begin; fields.count++) {
-        struct slice field = take_field(&line, header->delimiter);
-        if (slice_length(field))
-            fields.filled = fields.count + 1;
-        for (int column = 0; column < COLUMNS; column++) {
-            if (header->place[column] == fields.count)
-                fields.of[column] = field;
-        }
-    }
-    return fields;
-}
-
-static const char *read_column(enum column column, struct slice field, struct trace_row *row)
-{
-    switch (column) {
-    case ACTION:
-        return read_action(field, &row->action);
-    case POINTER:
-        return row->action == TRACE_FAILURE && !slice_length(field) ? NULL
-                                                                    : read_pointer(field, &row->pointer);
-    case SIZE:
-        return read_whole_number(field, &row->bytes);
-    case STREAM:
-        return read_stream(field, &row->stream);
-    case THREAD:
-        return read_whole_number(field, &row->thread);
-    default:
-        row->time_ns = read_time_ns(field);
-        return NULL;
-    }
-}
-
-/* The field is shown with no control characters, which a terminal would obey. */
-static void refuse_field(uint64_t line, enum column column, struct slice field, const char *cause)
-{
-    char shown[64] = "";
-    for (size_t i = 0; i < min_u64(slice_length(field), sizeof shown - 1); i++)
-        shown[i] = field.begin[i] >= ' ' && field.begin[i] <= '~' ? field.begin[i] : '?';
-    fail(FOREBAY_E_INVALID, "line %" PRIu64 ": bad %s '%s': %s", line, columns[column].name, shown, cause);
-}
-
-static bool read_row(const struct trace_reader *reader, const struct fields *fields, struct trace_row *row)
-{
-    uint64_t line = reader->lines.number;
-    bool fits = fields->filled <= reader->header.fields;
-    for (int column = 0; column < COLUMNS; column++)
-        fits &= reader->header.place[column] < fields->count;
-    if (!fits) {
-        fail(FOREBAY_E_INVALID, "line %" PRIu64 ": the header has %d fields, and this row has %d", line,
-             reader->header.fields, fields->count);
-        return false;
-    }
-    *row = (struct trace_row){.time_ns = TRACE_NO_TIME};
-    for (enum column column = 0; column < COLUMNS; column++) {
-        const char *cause = fields->of[column].begin ? read_column(column, fields->of[column], row) : NULL;
-        if (cause) {
-            refuse_field(line, column, fields->of[column], cause);
-            return false;
-        }
-    }
-    return true;
 }
 
 /* Threads' stamps can be a little out of order, so only a long step back is a new day. */
@@ -242,17 +170,32 @@ static void pass_midnight(struct trace_reader *reader, struct trace_row *row)
     reader->last_time_ns = row->time_ns;
 }
 
-/* A write that was cut short leaves the beginning of a row: all its fields are good but the last. */
-static bool is_cut_off(const struct trace_reader *reader, const struct fields *fields)
+/* A crash or a full disk can leave zeros in place of rows. */
+static bool refuse_zeros(uint64_t line)
 {
-    if (!reader->lines.unended || fields->count > reader->header.fields)
-        return false;
-    struct trace_row row = {0};
-    for (enum column column = 0; column < COLUMNS; column++) {
-        int place = reader->header.place[column];
-        if (place != ABSENT && place < fields->count - 1 && read_column(column, fields->of[column], &row))
+    fail(FOREBAY_E_INVALID, "line %" PRIu64 ": it holds zero bytes, so rows may have been lost here", line);
+    return false;
+}
+
+/* Passes the next line, which has just failed to read as a row. If it resembles one, returns false and leaves
+ * that failure's message. Quotes mean nothing here, so a stray one in other text cannot swallow rows. */
+static bool pass_other_line(struct trace_reader *reader)
+{
+    struct lines *lines = &reader->lines;
+    do {
+        struct slice line;
+        enum trace_read read = lines_next_piece(lines, &line);
+        if (read != TRACE_GOT)
+            return read == TRACE_END;
+        if (lines->unended && !lines->is_later_piece && is_start_of_row(&reader->header, line))
+            reader->cut_line = lines->number;
+        else if (resembles_row(&reader->header, line))
             return false;
-    }
+        else if (is_binary(line))
+            return refuse_zeros(lines->number);
+        else
+            skip(reader, line);
+    } while (lines->goes_on);
     return true;
 }
 
@@ -261,20 +204,22 @@ enum trace_read trace_reader_next(struct trace_reader *reader, struct trace_row 
     for (;;) {
         struct slice line;
         enum trace_read read = lines_next(&reader->lines, reader->header.delimiter, &line);
-        if (read != TRACE_GOT)
+        if (read == TRACE_END || (read == TRACE_BAD && ferror(reader->lines.file)))
             return read;
-        struct fields fields = split_row(&reader->header, line);
-        if (!fields.filled)
-            continue;
-        if (likely(read_row(reader, &fields, row))) {
-            pass_midnight(reader, row);
-            return TRACE_GOT;
+        if (likely(read == TRACE_GOT)) {
+            struct fields fields = split_row(&reader->header, line);
+            if (!fields.filled)
+                continue;
+            if (likely(read_row(&reader->header, &fields, reader->lines.number, row))) {
+                pass_midnight(reader, row);
+                return TRACE_GOT;
+            }
+            if (take_new_header(reader, line))
+                continue;
+            lines_step_back(&reader->lines);
         }
-        if (take_new_header(reader, line))
-            continue;
-        if (!is_cut_off(reader, &fields))
+        if (!pass_other_line(reader))
             return TRACE_BAD;
-        reader->cut_line = reader->lines.number;
     }
 }
 
@@ -310,4 +255,9 @@ uint64_t trace_reader_cut_line(const struct trace_reader *reader)
 const char *trace_reader_title(const struct trace_reader *reader)
 {
     return reader->title;
+}
+
+struct trace_skipped trace_reader_skipped(const struct trace_reader *reader)
+{
+    return reader->skipped;
 }

@@ -11,7 +11,8 @@ enum trace_read { TRACE_GOT, TRACE_END, TRACE_BAD };
 
 struct trace_reader;
 
-/* Reads file, which stays the caller's, as far as the header. NULL leaves forebay_last_error(). */
+/* Reads file, which stays the caller's, as far as the header or the first row. NULL leaves
+ * forebay_last_error(). */
 struct trace_reader *trace_reader_open(FILE *file);
 void trace_reader_close(struct trace_reader *reader);
 
@@ -22,7 +23,15 @@ enum trace_read trace_reader_next(struct trace_reader *reader, struct trace_row 
 uint64_t trace_reader_line(const struct trace_reader *reader);
 /* The last line, if it was left out because the file ends in the middle of it; else 0. */
 uint64_t trace_reader_cut_line(const struct trace_reader *reader);
-/* The first text above the header, or "". */
+/* The first text above the header or the first row, or "". */
 const char *trace_reader_title(const struct trace_reader *reader);
+
+/* The lines so far that held text but were neither a row nor a header. */
+struct trace_skipped {
+    uint64_t lines;
+    uint64_t first_line;
+};
+
+struct trace_skipped trace_reader_skipped(const struct trace_reader *reader);
 
 #endif

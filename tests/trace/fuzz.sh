@@ -18,7 +18,7 @@ fi
 sources=("$root"/src/base/{error,text,words}.c)
 seeds=("$here/seeds/$target")
 if [ "$target" = log ]; then
-    sources+=("$root"/src/trace/{containers,lines,reader,steps,values}.c)
+    sources+=("$root"/src/trace/{columns,containers,lines,reader,steps,values}.c)
     seeds+=("$here/logs")
 else
     sources+=("$root"/src/base/option*.c)

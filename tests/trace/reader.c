@@ -12,6 +12,7 @@ struct reading {
     char steps[512]; /* or the message */
     struct trace_totals totals;
     uint64_t cut_line;
+    struct trace_skipped skipped;
     uint64_t last_ns;
 };
 
@@ -36,6 +37,7 @@ static struct reading read_bytes(const char *text, size_t length)
         snprintf(reading.steps, sizeof reading.steps, "%s", forebay_last_error());
     } else {
         reading.totals = *trace_steps_totals(steps);
+        reading.skipped = trace_reader_skipped(trace_steps_reader(steps));
         reading.cut_line = trace_reader_cut_line(trace_steps_reader(steps));
     }
     trace_steps_close(steps);
@@ -130,7 +132,10 @@ READER_TEST(a_bad_log_is_refused_with_line_and_cause)
 {
     static const char *const cases[][2] = {
         {"", "the file is empty"},
-        {ROW_1 "\n", "line 1: no header"},
+        {"Dear diary\n", "line 1: no header or row"},
+        {"7,allocate,0x1,1,0\n", "this row has 5 (with no header, the columns must be Thread,Time,"},
+        {"Thread,Time,Action,Pointer,Stream,Bytes\n7,0,allocate,0x1,2,64\n",
+         "line 1: the header has no Size column"},
         {"\nThread,Time,Action,Pointer,Stream\n", "line 2: the header has no Size column"},
         {"Action,Pointer,Size,size,Stream\n", "line 1: the header has two Size columns"},
         {CLEAN "7,0,allocate,0x1\n", "line 5: the header has 6 fields, and this row has 4"},
@@ -153,6 +158,80 @@ READER_TEST(a_bad_log_is_refused_with_line_and_cause)
         check_refused(cases[i][0], cases[i][1]);
     struct reading wide = read_bytes("\xFF\xFET\0h\0r\0", 8);
     CHECK_CONTAINS(wide.steps, "UTF-16");
+}
+
+#define MESSAGE "25/03/11 08:15:42 INFO TaskRunner: Finished stage 3.0, 2048 bytes sent\n"
+
+READER_TEST(rows_are_read_among_other_text_with_or_without_a_header)
+{
+    static const char *const others[] = {
+        MESSAGE,
+        "2025-03-11 08:15:42,113 WARN Store: spilled buffers 1, 2, 3, 4, 5, 6\n",
+        "INFO Memory: total, used, free, reserved\n",
+        "INFO Plan: Project [action, size, name]\n" MESSAGE,
+        "\tat com.example.Table.allocate(Table.java:88)\n",
+        "INFO Conf: keys=a,\"unclosed\n",
+        "INFO Scan: a,b,c,d,e,f\n",
+        "[GC pause (young) 120M->30M(512M), 0.0123 secs]\r\n",
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(others); i++) {
+        char text[1024];
+        const char *other = others[i / 2];
+        uint64_t lines = strchr(other, '\n')[1] ? 2 : 1;
+        snprintf(text, sizeof text, "\n%s%s" ROW_1 "\n%s" ROW_2 "\n\n%s" ROW_3 "\n%s", other,
+                 i % 2 ? TRACE_HEADER : "", other, other, other);
+        check_steps(text, CLEAN_STEPS);
+        CHECK_EQ(read_text(text).skipped.lines, 4 * lines);
+        CHECK_EQ(read_text(text).skipped.first_line, 2);
+    }
+    check_steps("\xEF\xBB\xBF" ROW_1 "\r\n" ROW_2 "\r\n" CLEAN,
+                "a0:1048576:0L a1:1024:1P f0:1048576:0L a0:1048576:0L f1:1024:1P a1:1024:1P f0:1048576:0E ");
+    check_steps("7;10:00:00,5;allocate;0x7f00;64;0x1\n", "a0:64:0L ");
+    CHECK_EQ(read_text(CLEAN "\n,,,,,\n" TRACE_HEADER).skipped.lines, 0);
+    CHECK_EQ(read_text(CLEAN "INFO Shutting down").skipped.lines, 1);
+}
+
+READER_TEST(other_text_may_be_of_any_length)
+{
+    static char text[2 * MIB];
+    char *end = text;
+    for (int i = 0; i < 3000; i++)
+        end = stpcpy(end, MESSAGE);
+    end = stpcpy((char *)memset(end, 'x', 300 * KIB) + 300 * KIB, "\n" TRACE_HEADER ROW_1 "\n");
+    end = (char *)memset(end, 'x', 300 * KIB) + 300 * KIB;
+    stpcpy(end, "\n" ROW_2 "\n" ROW_3 "\n");
+    check_steps(text, CLEAN_STEPS);
+    CHECK_EQ(read_text(text).skipped.lines, 3002);
+    stpcpy(end, ROW_2 "\n");
+    check_refused(text, "line 3004 is longer than 64 KiB");
+}
+
+static void check_damaged(const char *line)
+{
+    char text[1024];
+    snprintf(text, sizeof text, CLEAN MESSAGE "%s\n" ROW_1 "\n", line);
+    check_refused(text, "line 6: ");
+    snprintf(text, sizeof text, MESSAGE "%s\n" ROW_1 "\n", line);
+    check_refused(text, "line 2: ");
+}
+
+READER_TEST(a_damaged_row_is_never_skipped_as_other_text)
+{
+    static const char row[] = ROW_2;
+    char line[256];
+    check_damaged("INFO Store: a, b, c" ROW_2);
+    check_damaged("executor-1.log:" ROW_2);
+    check_damaged("8;10:00:00;allocate;0x7fa0;many;0x2");
+    check_damaged("eight,10:00:00,steal,0x7fa0,1024,0x2");
+    for (int length = 2; length < (int)strlen(row); length++) { /* another writer broke into the row */
+        snprintf(line, sizeof line, "%.*s25/03/11 08:15:42 INFO Done", length, row);
+        check_damaged(line);
+    }
+    for (const char *rest = row + 2; rest <= strstr(row, "0x"); rest++)
+        check_damaged(rest);
+    check_refused(CLEAN "8;10:00:00;allocate;0x7fa0;1024;0x2\n", "line 5: ");
+    struct reading zeros = read_bytes(CLEAN "\0\0\0\n", sizeof CLEAN + 3);
+    CHECK_CONTAINS(zeros.steps, "line 5: it holds zero bytes");
 }
 
 READER_TEST(a_line_may_have_64_kib_and_no_more)

@@ -34,7 +34,7 @@ growing_log() {
 
 a_log_of_release_0_1_still_plays() {
     expect 0 "$forebay" replay "$here/logs/forebay-0.1.csv" --json
-    has rows=13 allocations=6 frees=6 failed=0 threads=2 logged_failures=1 peak_live_bytes=5246952 \
+    has rows=13 skipped_lines=0 allocations=6 frees=6 failed=0 threads=2 logged_failures=1 peak_live_bytes=5246952 \
         legacy_calls=2 per_thread_calls=5 explicit_calls=3 streamless_calls=3 live_blocks_at_end=0
 }
 
@@ -59,6 +59,33 @@ the_limit_found_is_the_smallest_that_runs() {
     [ "$limit" -le $((108 * MIB)) ] || fail "it is far above the peak"
     expect 0 "$forebay" replay growing.csv --options "limit=$limit"
     expect 1 "$forebay" replay growing.csv --options "limit=$((limit - 2 * MIB))"
+}
+
+# The search plays the log on one new pool after another, and all of them write to the one trace.
+a_run_of_the_search_equals_a_run_in_a_fresh_process() {
+    growing_log
+    expect 0 "$forebay" replay growing.csv --find-limit --json --options trace=search.csv
+    local searched=$output limit
+    limit=$(value smallest_limit_bytes)
+    expect 0 "$forebay" replay growing.csv --json --options "limit=$limit,trace=fresh.csv"
+    [ "$(grep pages_moved <<<"$output" | sed 's/"seconds.*//')" = \
+        "$(grep pages_moved <<<"$searched" | sed 's/"seconds.*//')" ] || fail "the search gave $searched"
+    [[ $(cut -d, -f3-5 search.csv) == *"$(tail -n +2 fresh.csv | cut -d, -f3-5)"* ]] ||
+        fail "no run of the search had the addresses of the fresh one"
+}
+
+rows_among_a_programs_messages_are_played_and_the_rest_counted() {
+    printf '%s\n' "25/03/11 08:15:40 INFO Backend: connected" Thread,Time,Action,Pointer,Size,Stream \
+        9,08:15:41.000100,allocate,0xa00,4096,0x2 "25/03/11 08:15:42 WARN Store: spilled 1, kept 2" \
+        9,08:15:43.000100,free,0xa00,4096,0x2 >stderr.log
+    expect 0 "$forebay" replay stderr.log --json
+    has rows=2 skipped_lines=2 peak_live_bytes=4096
+    says "skipped 2 lines that are not rows; the first is line 1"
+    expect 0 "$forebay" report stderr.log
+    expect 0 grep -Eq '"skippedLines": ?2' stderr.log.html
+    expect 0 "$forebay" replay - --json < <(grep -E ',(allocate|free),' stderr.log)
+    has rows=2 skipped_lines=0 peak_live_bytes=4096
+    never_says "skipped "
 }
 
 no_limit_is_found_for_a_log_larger_than_the_device() {

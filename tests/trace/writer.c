@@ -135,9 +135,9 @@ TEST_WITH(numbers_of_every_length_are_written_as_printf_would, TEST_BARE)
     uint64_t random = 1;
     for (unsigned i = 0; i < 6400; i++) {
         uint64_t value = test_random(&random) >> i % 64;
-        static struct sheet sheet = {.count = 1};
-        sheet.entries[0] = (struct entry){value, value, value, value, (uint32_t)value, TRACE_FAILURE};
-        struct merge merge = {&(struct cursor){sheet.entries, &sheet}, 1, NULL};
+        static struct batch batch = {.count = 1};
+        batch.entries[0] = (struct entry){value, value, value, value, (uint32_t)value, TRACE_FAILURE};
+        struct merge merge = {&(struct cursor){batch.entries, &batch}, 1, NULL};
         uint64_t seconds = value / NS_PER_SECOND;
         char wanted[2 * TRACE_ROW_MOST_BYTES];
         char text[TRACE_ROW_MOST_BYTES];
