@@ -24,7 +24,7 @@ static inline bool captures_include(CUstream stream)
 bool captures_exclude(void);
 void captures_admit(void);
 
-/* These two go around the driver's call that begins a capture. The first waits until no wait for a allocation
+/* These two go around the driver's call that begins a capture. The first waits until no wait for a whole
  * context is under way. The second takes that call's result, and returns it. */
 void captures_before_begin(void);
 CUresult captures_after_begin(CUresult result, CUstream stream);

@@ -13,6 +13,9 @@
 
 static pthread_mutex_t opening_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(struct context_record *) records; /* Every link of the list is changed under opening_lock. */
+/* Records that have left the list. Other threads may still point to them, so they are kept, and this chain
+ * shows a leak checker that they are not lost. */
+static struct context_record *ended_records;
 atomic_bool records_have_replaced;
 
 struct context_record *records_first(void)
@@ -104,8 +107,11 @@ void records_remove(struct context_record *record)
     _Atomic(struct context_record *) *link = &records;
     while (*link && *link != record)
         link = &(*link)->next;
-    if (*link)
+    if (*link) {
         atomic_store(link, record->next);
+        record->next_ended = ended_records;
+        ended_records = record;
+    }
     pthread_mutex_unlock(&opening_lock);
 }
 

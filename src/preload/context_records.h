@@ -10,6 +10,7 @@
 
 struct context_record {
     _Atomic(struct context_record *) next; /* an older one; still valid after this record has left the list */
+    struct context_record *next_ended;     /* among those that have left the list */
     struct context context;
     uint64_t total_bytes; /* of its device */
     uint64_t cache_limit_bytes;

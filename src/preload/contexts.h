@@ -7,7 +7,8 @@
 /* Closes the caches and pools of each context that has ended through a call that has no hook. */
 void contexts_close_replaced(void);
 
-/* As record_current, and notices such ends too. */
+/* Gives the current context's record as record_current does, and first closes any context that it replaced.
+ */
 static inline struct context_record *contexts_current(void)
 {
     struct context_record *record = record_current();

@@ -168,7 +168,7 @@ READER_TEST(rows_are_read_among_other_text_with_or_without_a_header)
         MESSAGE,
         "2025-03-11 08:15:42,113 WARN Store: spilled buffers 1, 2, 3, 4, 5, 6\n",
         "INFO Memory: total, used, free, reserved\n",
-        "INFO Plan: Project [action, size, name]\n" MESSAGE,
+        "INFO Plan: Project [action, size, name]\n+- Filter (size > 0)\n",
         "\tat com.example.Table.allocate(Table.java:88)\n",
         "INFO Conf: keys=a,\"unclosed\n",
         "INFO Scan: a,b,c,d,e,f\n",

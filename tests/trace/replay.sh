@@ -64,6 +64,7 @@ the_limit_found_is_the_smallest_that_runs() {
 # The search plays the log on one new pool after another, and all of them write to the one trace.
 a_run_of_the_search_equals_a_run_in_a_fresh_process() {
     growing_log
+    echo 2,allocate,0xd,100,0x2 >>growing.csv
     expect 0 "$forebay" replay growing.csv --find-limit --json --options trace=search.csv
     local searched=$output limit
     limit=$(value smallest_limit_bytes)
