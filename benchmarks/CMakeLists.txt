@@ -14,7 +14,7 @@ endif()
 
 set(FOREBAY_TORCH_DIR "" CACHE PATH "The folder of a CUDA build of the torch package, for PyTorch's allocator")
 set(CMAKE_CXX_EXTENSIONS OFF)
-set(module_folder ${PROJECT_BINARY_DIR}/lib/bench)
+set(module_folder ${PROJECT_BINARY_DIR}/lib/bench) # the program looks in ../lib/bench, from its own folder
 set(versions "forebay ${PROJECT_VERSION}, ${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}, ${CMAKE_BUILD_TYPE}")
 
 file(GLOB sources CONFIGURE_DEPENDS harness/*.c harness/*.cpp workloads/*.c report/*.c)
@@ -32,13 +32,14 @@ function(add_module source needed_by)
     get_filename_component(name ${source} NAME_WE)
     add_library(bench_${name} MODULE EXCLUDE_FROM_ALL peers/${source})
     set_target_properties(bench_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
-                                                   LIBRARY_OUTPUT_DIRECTORY ${module_folder})
+                                                   LIBRARY_OUTPUT_DIRECTORY ${module_folder} BUILD_RPATH_USE_ORIGIN ON)
     target_include_directories(bench_${name} PRIVATE . ${PROJECT_SOURCE_DIR}/include)
     target_link_libraries(bench_${name} PRIVATE ${ARGN})
     add_dependencies(${needed_by} bench_${name})
 endfunction()
 
 add_module(forebay.c forebay_bench forebay)
+add_module(ideal.c forebay_bench forebay_internal)
 add_module(floor.c forebay_bench forebay_internal)
 if(FOREBAY_LINKS_JEMALLOC)
     add_module(jemalloc.c forebay_bench)
@@ -74,7 +75,6 @@ else()
     message(STATUS "The benchmarks' peers are left out: they need the CUDA Toolkit")
 endif()
 
-set_property(SOURCE harness/serve.c PROPERTY COMPILE_DEFINITIONS "BENCH_MODULE_FOLDER=\"${module_folder}\"")
 set_property(SOURCE report/table.c PROPERTY COMPILE_DEFINITIONS "BENCH_VERSIONS=\"${versions}\"")
 
 if(FOREBAY_TESTS)

@@ -9,10 +9,12 @@
 #include <forebay/forebay.h>
 
 enum entrant_id {
+    IDEAL,
     FOREBAY,
     FOREBAY_EXPLICIT,
     FOREBAY_UNCHECKED,
     FOREBAY_TRACED,
+    RELEASED,
     FLOOR,
     RMM_POOL,
     RMM_ARENA,
@@ -26,21 +28,63 @@ enum entrant_id {
 };
 
 #define ENTRANT(id) (1U << (id))
+#define ALL_ENTRANTS (ENTRANT(ENTRANT_COUNT) - 1)
+
+enum role {
+    ROLE_FOREBAY,
+    ROLE_BASELINE, /* another build of forebay */
+    ROLE_PEER,
+    ROLE_YARDSTICK /* holds no device memory between turns */
+};
 
 struct entrant {
     const char *name, *title, *module, *options;
-    enum { ROLE_FOREBAY, ROLE_PEER, ROLE_YARDSTICK } role; /* yardsticks take no device memory */
-    bool explicit_streams;                                 /* one a thread, in place of its PTDS */
-    bool keeps_nothing;                                    /* so it has nothing to warm up */
+    enum role role;
+    bool explicit_streams; /* one a thread, in place of its PTDS */
+    bool keeps_nothing;    /* so it has nothing to warm up */
 };
 
 extern const struct entrant entrants[ENTRANT_COUNT];
 
-enum suite_id { SPEED, PARKED, FILL, FIT, REPLAY, RANDOM, OVERLAP, SCALE, TRACING, LATENCY, SUITE_COUNT };
+/* Of this build or the baseline. */
+static inline bool is_forebay(enum entrant_id id)
+{
+    return entrants[id].role == ROLE_FOREBAY || entrants[id].role == ROLE_BASELINE;
+}
+
+enum suite_id {
+    JOB,
+    SPEED,
+    PARKED,
+    FILL,
+    FIT,
+    REPLAY,
+    RANDOM,
+    OVERLAP,
+    SCALE,
+    TRACING,
+    LATENCY,
+    SUITE_COUNT
+};
 
 extern const char *const suite_names[SUITE_COUNT];
 
 enum { MAX_REPEATS = 25, MAX_THREADS = 64, PERCENTILE_COUNT = 3 };
+
+enum { JOB_COLD, JOB_WARM, JOB_PASSES };
+
+struct job_pass {
+    double seconds;
+    uint64_t refusals;
+    forebay_stats stats; /* at its end */
+};
+
+struct job_shape {
+    uint64_t limit_bytes; /* admission goes by it even where the pool has no limit */
+    unsigned percent;     /* of the limit, within which tasks are admitted */
+    uint64_t mean_bytes;  /* of a column of width 1, before the first step */
+    unsigned tasks;
+};
 
 struct result {
     double seconds, pairs; /* of alloc and free */
@@ -50,6 +94,7 @@ struct result {
     double alloc_ns[PERCENTILE_COUNT], free_ns[PERCENTILE_COUNT]; /* p50, p99 and p99.9, of all repeats */
     forebay_stats before, after;                                  /* around the timed part */
     uint64_t peak_mapped_bytes;
+    struct job_pass passes[JOB_PASSES];
 };
 
 /* What one entrant made of one row. */
@@ -65,6 +110,7 @@ struct row {
     const struct workload *workload;
     unsigned entrants; /* a set of ENTRANT bits */
     bool once;         /* it is not timed, so one repeat will do */
+    bool lengthy;      /* a repeat takes seconds, so there is one unless --repeats asks for more */
 
     unsigned threads, live_blocks; /* the blocks are each thread's */
     unsigned largest_log2;         /* of the sizes, in bytes */
@@ -74,6 +120,8 @@ struct row {
     struct script *script;
     uint64_t limit_bytes;
     uint64_t live_bytes; /* about the peak */
+    uint64_t room_bytes; /* where row_room_bytes cannot tell it from the two above */
+    struct job_shape job;
 
     double floor_share;     /* the least that forebay must reach */
     double footprint_ratio; /* peak mapped bytes stay under ratio * peak live + slack; 0 for no target */
@@ -85,6 +133,9 @@ struct row {
 /* Device memory that is ample for one entrant. */
 static inline uint64_t row_room_bytes(const struct row *row)
 {
+    if (row->room_bytes) {
+        return row->room_bytes;
+    }
     return row->limit_bytes ? row->limit_bytes : round_up(3 * row->live_bytes + 512 * MIB, 2 * MIB);
 }
 
@@ -92,12 +143,18 @@ static inline uint64_t row_room_bytes(const struct row *row)
 struct plan {
     struct row *rows;
     size_t row_count;
-    unsigned repeats;
+    unsigned repeats, lengthy_repeats;
+    const char *baseline; /* the path of another libforebay.so, or NULL */
     double box_seconds, timeout_seconds;
     char trace_folder[4000];
 };
 
 extern struct plan plan;
+
+static inline unsigned row_repeats(const struct row *row)
+{
+    return row->once ? 1 : row->lengthy ? plan.lengthy_repeats : plan.repeats;
+}
 
 /* Comma-separated names, or NULL for all. A name also selects those that begin with it and a dash. */
 struct selection {

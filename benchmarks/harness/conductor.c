@@ -15,6 +15,9 @@ enum { MAX_TIMEOUTS = 2 };
 /* A new worker is quicker than waiting longer than this for a peer to free its blocks. */
 static const double peer_close_seconds = 1.5;
 
+/* A lengthy row may take this many times the usual limit of a turn. */
+static const double lengthy_timeouts = 3;
+
 struct turn {
     struct row *row;
     enum entrant_id id;
@@ -110,7 +113,8 @@ static void take_turn(struct shim_case *self, void *user)
         make_room(turn->row);
     }
     worker_send(turn->id, (struct request){MEASURE, turn->row, turn->repeat});
-    struct reply reply = worker_receive(turn->id, plan.timeout_seconds);
+    double limit_seconds = plan.timeout_seconds * (turn->row->lengthy ? lengthy_timeouts : 1);
+    struct reply reply = worker_receive(turn->id, limit_seconds);
     outcome->verdict = judge(turn->id, turn->row, &reply);
     if (outcome->verdict) {
         shim_skip(self, reply.cause);
@@ -167,7 +171,7 @@ static struct turn *add_turns(struct turn *slot, struct row *row, uint64_t free_
                     (double)row_room_bytes(row) / GIB);
         return slot;
     }
-    unsigned repeats = row->once ? 1 : plan.repeats;
+    unsigned repeats = row_repeats(row);
     unsigned crowded = crowded_out(row, free_bytes);
     if (crowded && row->script) {
         /* Warming a script up again for each repeat would take most of the run. */

@@ -17,8 +17,9 @@ static const char usage[] =
     "  --rows A,B     only these rows; \"small\" stands for small-1 and small-16\n"
     "  --peers A,B    only these entrants; \"rmm\" stands for rmm-pool and rmm-arena\n"
     "  --logs FOLDER  replay the .csv logs in FOLDER, which are in RMM's format\n"
+    "  --baseline LIB also measure LIB, another build of libforebay.so, as forebay-released\n"
     "  --ms N         milliseconds that a repeat lasts (40)\n"
-    "  --repeats N    repeats of each row (5)\n"
+    "  --repeats N    repeats of each row (5, or 1 where a repeat takes seconds, as in job)\n"
     "  --timeout N    seconds after which a repeat counts as hung (9, or 124 with --sim)\n"
     "  --sim          run on the simulated driver, with no peers; it gives no GPU figure\n"
     "  --list         list the selected suites, rows and entrants, and run nothing\n"
@@ -36,10 +37,20 @@ static double number(const char *flag, const char *text, double least, double mo
     return value;
 }
 
+/* Gives an absolute path, since the loader would search its own folders for a bare name. */
+static const char *existing_file(const char *flag, const char *path)
+{
+    const char *absolute = realpath(path, NULL);
+    if (!absolute) {
+        bench_fail("%s %s: %s", flag, path, strerror(errno));
+    }
+    return absolute;
+}
+
 static void list(void)
 {
     for (const struct row *row = plan.rows; row < plan.rows + plan.row_count; row++) {
-        printf("%-8s %-20s %s\n        ", suite_names[row->suite], row->name, row->title);
+        printf("%-8s %-24s %s\n        ", suite_names[row->suite], row->name, row->title);
         for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
             if (row->entrants & ENTRANT(id)) {
                 printf(" %s", entrants[id].name);
@@ -88,6 +99,7 @@ int main(int argc, char **argv)
         {"rows", required_argument, NULL, 'r'},
         {"peers", required_argument, NULL, 'p'},
         {"logs", required_argument, NULL, 'l'},
+        {"baseline", required_argument, NULL, 'b'},
         {"ms", required_argument, NULL, 'm'},
         {"repeats", required_argument, NULL, 'n'},
         {"timeout", required_argument, NULL, 't'},
@@ -105,7 +117,7 @@ int main(int argc, char **argv)
     struct selection selection = {0};
     bool listing = false;
     bool verbose = false;
-    plan = (struct plan){.repeats = 5, .box_seconds = 0.04};
+    plan = (struct plan){.repeats = 5, .lengthy_repeats = 1, .box_seconds = 0.04};
     for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
         switch (flag) {
         case 's':
@@ -120,11 +132,15 @@ int main(int argc, char **argv)
         case 'l':
             selection.log_folder = optarg;
             break;
+        case 'b':
+            plan.baseline = existing_file("--baseline", optarg);
+            break;
         case 'm':
             plan.box_seconds = number("--ms", optarg, 1, 60000) / 1000;
             break;
         case 'n':
             plan.repeats = (unsigned)number("--repeats", optarg, 1, MAX_REPEATS);
+            plan.lengthy_repeats = plan.repeats;
             break;
         case 't':
             plan.timeout_seconds = number("--timeout", optarg, 0.001, 86400);

@@ -13,12 +13,14 @@
 struct plan plan;
 
 const struct entrant entrants[ENTRANT_COUNT] = {
+    [IDEAL] = {"ideal", "ideal", "ideal", "", .role = ROLE_YARDSTICK},
     [FOREBAY] = {"forebay-ptds", "forebay", "forebay", "", .role = ROLE_FOREBAY},
     [FOREBAY_EXPLICIT] = {"forebay-explicit", "forebay, explicit streams", "forebay", "",
                           .role = ROLE_FOREBAY, .explicit_streams = true},
     [FOREBAY_UNCHECKED] = {"forebay-unchecked", "forebay, checks=off", "forebay", "checks=off",
                            .role = ROLE_FOREBAY},
     [FOREBAY_TRACED] = {"forebay-traced", "forebay, tracing", "forebay", "", .role = ROLE_FOREBAY},
+    [RELEASED] = {"forebay-released", "released forebay", "forebay", "", .role = ROLE_BASELINE},
     [FLOOR] = {"floor", "floor", "floor", "", .role = ROLE_YARDSTICK},
     [RMM_POOL] = {"rmm-pool", "RMM pool", "rmm", "pool", .role = ROLE_PEER},
     [RMM_ARENA] = {"rmm-arena", "RMM arena", "rmm", "arena", .role = ROLE_PEER},
@@ -32,15 +34,20 @@ const struct entrant entrants[ENTRANT_COUNT] = {
     [JEMALLOC] = {"jemalloc", "jemalloc (host)", "jemalloc", "", .role = ROLE_YARDSTICK},
 };
 
-const char *const suite_names[SUITE_COUNT] = {"speed",  "parked",  "fill",  "fit",     "replay",
-                                              "random", "overlap", "scale", "tracing", "latency"};
+const char *const suite_names[SUITE_COUNT] = {"job",    "speed",   "parked", "fill",    "fit",    "replay",
+                                              "random", "overlap", "scale",  "tracing", "latency"};
 
 enum {
-    LIMITED =
-        ENTRANT(FOREBAY) | ENTRANT(RMM_POOL) | ENTRANT(RMM_ARENA) | ENTRANT(CUDA_ASYNC) | ENTRANT(TORCH),
+    BUILDS = ENTRANT(FOREBAY) | ENTRANT(RELEASED),
+    LIMITED = BUILDS | ENTRANT(RMM_POOL) | ENTRANT(RMM_ARENA) | ENTRANT(CUDA_ASYNC) | ENTRANT(TORCH),
     POOLS = LIMITED | ENTRANT(CUB) | ENTRANT(CUDA_MALLOC),
     YARDSTICKS = ENTRANT(FLOOR) | ENTRANT(JEMALLOC),
     SPEED_ENTRANTS = POOLS | YARDSTICKS | ENTRANT(FOREBAY_EXPLICIT),
+};
+
+static const struct job_shape job_shapes[] = {
+    {32 * GIB, 50, 128 * MIB, 300}, {32 * GIB, 90, 512 * MIB, 100}, {8 * GIB, 90, 128 * MIB, 300},
+    {8 * GIB, 97, 128 * MIB, 300},  {8 * GIB, 90, 16 * MIB, 1500},  {8 * GIB, 90, 2 * MIB, 3000},
 };
 
 static const struct speed_row {
@@ -92,6 +99,32 @@ static void add_row(struct row row)
     }
     plan.rows = rows;
     plan.rows[plan.row_count++] = row;
+}
+
+static void add_job_rows(bool limited)
+{
+    /* RMM's pools take their memory up front, so they have no counterpart of a pool with no limit. */
+    unsigned growing = BUILDS | ENTRANT(IDEAL) | ENTRANT(FOREBAY_EXPLICIT) | ENTRANT(CUDA_ASYNC);
+    for (const struct job_shape *shape = job_shapes; shape < job_shapes + COUNT_OF(job_shapes); shape++) {
+        struct row row = {
+            .suite = JOB,
+            .workload = &whole_job,
+            .entrants = growing | (limited ? ENTRANT(RMM_POOL) | ENTRANT(RMM_ARENA) : 0),
+            .lengthy = true,
+            .threads = 8,
+            .cold = true,
+            .limit_bytes = limited ? shape->limit_bytes : 0,
+            .room_bytes = shape->limit_bytes,
+            .job = *shape,
+        };
+        unsigned mean_mib = (unsigned)(shape->mean_bytes / MIB);
+        (void)snprintf(row.name, sizeof row.name, "job-%s-%um-%u", limited ? "limit" : "nolimit", mean_mib,
+                       shape->percent);
+        (void)snprintf(row.title, sizeof row.title, "%s%u GiB, %u%%, %u MiB, %u",
+                       limited ? "" : "no limit, as ", (unsigned)(shape->limit_bytes / GIB), shape->percent,
+                       mean_mib, shape->tasks);
+        add_row(row);
+    }
 }
 
 static void add_speed_rows(void)
@@ -177,7 +210,10 @@ static void add_folder_rows(enum suite_id suite, const char *folder)
 
 static void add_suite(enum suite_id suite, const char *log_folder)
 {
-    if (suite == SPEED) {
+    if (suite == JOB) {
+        add_job_rows(true);
+        add_job_rows(false);
+    } else if (suite == SPEED) {
         add_speed_rows();
     } else if (suite == RANDOM) {
         add_random_rows("small", "1 MiB", MIB);
@@ -228,7 +264,7 @@ static unsigned choose_entrants(const struct selection *selection)
             set |= ENTRANT(id);
         }
     }
-    return set;
+    return plan.baseline ? set : set & ~ENTRANT(RELEASED);
 }
 
 void plan_rows(const struct selection *selection)
@@ -264,6 +300,7 @@ void plan_rows(const struct selection *selection)
     free(names);
     free(chosen);
     if (!kept) {
-        bench_fail("the selection leaves nothing to run; the suites fit and replay need --logs");
+        bench_fail("the selection leaves nothing to run; the suites fit and replay need --logs, and "
+                   "forebay-released needs --baseline");
     }
 }

@@ -3,6 +3,7 @@
 #include "workloads/workload.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,8 +47,7 @@ void *bench_alloc(size_t count, size_t bytes)
 
 void stage_refused(uint64_t bytes)
 {
-    bench_fail("an allocation of %llu bytes was refused. %s", (unsigned long long)bytes,
-               stage.peer.last_error ? stage.peer.last_error() : "");
+    bench_fail("an allocation of %llu bytes was refused. %s", (unsigned long long)bytes, stage_last_error());
 }
 
 uint64_t stage_free_bytes(void)
@@ -81,6 +81,38 @@ void stage_close_pool(void)
     stage.peer.close();
 }
 
+void stage_start_library(void)
+{
+    stage_open_pool(256 * MIB, 0);
+    stage.peer.free(stage_alloc(KIB, CU_STREAM_LEGACY), KIB, CU_STREAM_LEGACY);
+    stage_close_pool();
+}
+
+/* The modules are found from the program's own place, so that the built tree can be moved. */
+static void *open_module(const char *name)
+{
+    char folder[PATH_MAX];
+    if (!realpath("/proc/self/exe", folder)) {
+        bench_fail("cannot find the program's own folder");
+    }
+    *strrchr(folder, '/') = '\0';
+    char path[PATH_MAX + 64];
+    (void)snprintf(path, sizeof path, "%s/../lib/bench/%s.so", folder, name);
+    if (access(path, F_OK) != 0) {
+        bench_fail("its module was not built");
+    }
+    return dlopen(path, RTLD_NOW);
+}
+
+/* Its names are global and come first, so forebay's module binds to them and not to this build's. */
+static void load_baseline(void)
+{
+    void *library = dlopen(plan.baseline, RTLD_NOW | RTLD_GLOBAL);
+    if (!library || !dlsym(library, "forebay_pool_create")) {
+        bench_fail("%s", dlerror());
+    }
+}
+
 static void load(enum entrant_id id)
 {
     stage.entrant = &entrants[id];
@@ -94,17 +126,18 @@ static void load(enum entrant_id id)
         setenv("PYTORCH_CUDA_ALLOC_CONF", options, 1);
     }
 
-    char path[4096];
-    (void)snprintf(path, sizeof path, "%s/%s.so", BENCH_MODULE_FOLDER, stage.entrant->module);
-    if (access(path, F_OK) != 0) {
-        bench_fail("its module was not built");
+    if (id == RELEASED) {
+        load_baseline();
     }
-    void *module = dlopen(path, RTLD_NOW);
+    void *module = open_module(stage.entrant->module);
     const struct peer *peer = module ? dlsym(module, "bench_peer") : NULL;
     if (!peer) {
         bench_fail("%s", dlerror());
     }
     stage.peer = *peer;
+    if (peer->extras) {
+        stage.extras = *peer->extras;
+    }
 
     must(context_primary(0, &stage.context));
     must(DRIVER(cuCtxSetCurrent, stage.context.handle));

@@ -43,4 +43,4 @@ void cache_free(void *ptr, size_t /*bytes*/, forebay_stream /*stream*/)
 
 } // namespace
 
-const peer bench_peer = {cache_open, cache_close, cache_alloc, cache_free, nullptr, nullptr};
+const peer bench_peer = {cache_open, cache_close, cache_alloc, cache_free, nullptr};

@@ -46,4 +46,19 @@ static void async_free(void *ptr, size_t bytes, forebay_stream stream)
     }
 }
 
-const struct peer bench_peer = {async_open, async_close, async_alloc, async_free, NULL, NULL};
+static uint64_t async_peak_mapped_bytes(void)
+{
+    uint64_t bytes = 0;
+    return cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemHigh, &bytes) == cudaSuccess ? bytes : 0;
+}
+
+static void async_trim(void)
+{
+    if (cudaMemPoolTrimTo(pool, 0) != cudaSuccess) {
+        abort();
+    }
+}
+
+static const struct peer_extras extras = {.peak_mapped_bytes = async_peak_mapped_bytes, .trim = async_trim};
+
+const struct peer bench_peer = {async_open, async_close, async_alloc, async_free, &extras};

@@ -31,4 +31,4 @@ static void plain_free(void *ptr, size_t bytes, forebay_stream stream)
     }
 }
 
-const struct peer bench_peer = {plain_open, plain_close, plain_alloc, plain_free, NULL, NULL};
+const struct peer bench_peer = {plain_open, plain_close, plain_alloc, plain_free, NULL};

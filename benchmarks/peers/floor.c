@@ -96,4 +96,4 @@ static void floor_close(void)
     }
 }
 
-const struct peer bench_peer = {floor_open, floor_close, floor_alloc, floor_free, NULL, NULL};
+const struct peer bench_peer = {floor_open, floor_close, floor_alloc, floor_free, NULL};

@@ -1,4 +1,4 @@
-/* forebay, through its shared library. */
+/* forebay, through its shared library: this build's, or another that the worker has loaded first. */
 #include "peers/peer.h"
 
 #include <inttypes.h>
@@ -50,4 +50,43 @@ static void pool_stats(forebay_stats *stats)
     must(forebay_pool_stats(pool, stats));
 }
 
-const struct peer bench_peer = {pool_open, pool_close, pool_alloc, pool_free, pool_stats, forebay_last_error};
+static uint64_t pool_peak_mapped_bytes(void)
+{
+    forebay_stats stats;
+    pool_stats(&stats);
+    return stats.peak_mapped_bytes;
+}
+
+static void pool_trim(void)
+{
+    must(forebay_pool_trim(pool, 0));
+}
+
+static void *pool_alloc_aligned(size_t bytes, size_t alignment, forebay_stream stream)
+{
+    void *ptr;
+    return forebay_alloc_aligned(pool, bytes, alignment, stream, &ptr) == FOREBAY_OK ? ptr : NULL;
+}
+
+static void pool_use(void *ptr, forebay_stream stream)
+{
+    must(forebay_use(pool, ptr, stream));
+}
+
+static void pool_stats_json(char *text, size_t capacity)
+{
+    size_t length;
+    must(forebay_pool_stats_json(pool, text, capacity, &length));
+}
+
+static const struct peer_extras extras = {
+    .stats = pool_stats,
+    .last_error = forebay_last_error,
+    .peak_mapped_bytes = pool_peak_mapped_bytes,
+    .trim = pool_trim,
+    .alloc_aligned = pool_alloc_aligned,
+    .use = pool_use,
+    .stats_json = pool_stats_json,
+};
+
+const struct peer bench_peer = {pool_open, pool_close, pool_alloc, pool_free, &extras};

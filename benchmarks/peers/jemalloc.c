@@ -27,4 +27,4 @@ static void host_free(void *ptr, size_t bytes, forebay_stream stream)
     sdallocx(ptr, bytes, 0);
 }
 
-const struct peer bench_peer = {host_open, host_close, host_alloc, host_free, NULL, NULL};
+const struct peer bench_peer = {host_open, host_close, host_alloc, host_free, NULL};

@@ -19,6 +19,20 @@ struct peer_setup {
     const struct driver *driver;
 };
 
+/* What only some allocators have. Any member may be NULL. */
+struct peer_extras {
+    void (*stats)(forebay_stats *stats);
+    const char *(*last_error)(void);
+    uint64_t (*peak_mapped_bytes)(void);
+    /* Gives all free memory back to the driver. */
+    void (*trim)(void);
+
+    /* Calls of forebay's own, on the open pool. alloc_aligned gives NULL when refused. */
+    void *(*alloc_aligned)(size_t bytes, size_t alignment, forebay_stream stream);
+    void (*use)(void *ptr, forebay_stream stream);
+    void (*stats_json)(char *text, size_t capacity);
+};
+
 /* One pool is open at a time. */
 struct peer {
     /* NULL, or why it failed. */
@@ -28,9 +42,7 @@ struct peer {
     /* NULL when refused. */
     void *(*alloc)(size_t bytes, forebay_stream stream);
     void (*free)(void *ptr, size_t bytes, forebay_stream stream);
-    /* Only forebay has these. */
-    void (*stats)(forebay_stats *stats);
-    const char *(*last_error)(void);
+    const struct peer_extras *extras; /* or NULL */
 };
 
 /* The one name that a module exports. */

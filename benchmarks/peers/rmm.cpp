@@ -65,4 +65,4 @@ void resource_free(void *ptr, size_t bytes, forebay_stream stream)
 
 } // namespace
 
-const peer bench_peer = {resource_open, resource_close, resource_alloc, resource_free, nullptr, nullptr};
+const peer bench_peer = {resource_open, resource_close, resource_alloc, resource_free, nullptr};

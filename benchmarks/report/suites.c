@@ -1,5 +1,5 @@
 /* The tables of each suite, with the targets that no row carries. */
-#include "report/table.h"
+#include "report/suites.h"
 #include "workloads/workload.h"
 
 #include <math.h>
@@ -131,7 +131,7 @@ static void table_of_counters(enum suite_id suite)
 
 static void report_speed(enum suite_id suite)
 {
-    table_of_entrants(suite, rates_caption, rate_of, "");
+    table_of_entrants(suite, rates_caption, rate_of);
     table_begin("forebay's ratios.",
                 "workload | best peer | of the best peer | lead | of the floor | at least | "
                 "target | explicit streams, of PTDS | at least 95%");
@@ -163,7 +163,7 @@ static void report_speed(enum suite_id suite)
 
 static void report_race(enum suite_id suite)
 {
-    table_of_entrants(suite, rates_caption, rate_of, "");
+    table_of_entrants(suite, rates_caption, rate_of);
     table_begin("forebay's ratios.", "workload | best peer | of the best peer | lead");
     foreach(row, suite)
     {
@@ -227,7 +227,7 @@ static void report_fit(enum suite_id suite)
 
 static void report_overlap(enum suite_id suite)
 {
-    table_of_entrants(suite, "Kernels running at once, of 4.", figure_as_is, "");
+    table_of_entrants(suite, "Kernels running at once, of 4.", figure_as_is);
     table_begin("forebay's kernels.", "workload | at once | at least 3");
     foreach(row, suite)
     {
@@ -258,7 +258,7 @@ static double cache_miss_ns(void)
 
 static void report_scale(enum suite_id suite)
 {
-    table_of_entrants(suite, "Nanoseconds a call, with one thread and sizes to 64 KiB.", call_ns_of, "");
+    table_of_entrants(suite, "Nanoseconds a call, with one thread and sizes to 64 KiB.", call_ns_of);
     table_begin(
         "forebay's host memory, and its growth in time from the row above.",
         "workload | host bytes a block | under 128 | growth, ns | one cache miss, ns | growth, misses | "
@@ -365,6 +365,7 @@ void report_suite(enum suite_id suite)
         const char *heading;
         void (*print)(enum suite_id suite);
     } reports[SUITE_COUNT] = {
+        [JOB] = {"A whole job", report_job},
         [SPEED] = {"Speed", report_speed},
         [PARKED] = {"Parked threads", table_of_footprints},
         [FILL] = {"Fill test", report_fill},
@@ -378,6 +379,8 @@ void report_suite(enum suite_id suite)
     };
     printf("\n### %s\n", reports[suite].heading);
     reports[suite].print(suite);
-    table_of_counters(suite);
+    if (suite != JOB) {
+        table_of_counters(suite);
+    }
     report_notes();
 }

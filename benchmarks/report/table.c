@@ -45,6 +45,14 @@ double median(const struct row *row, enum entrant_id id, figure_of *figure)
     return (values[(outcome->count - 1) / 2] + values[outcome->count / 2]) / 2;
 }
 
+double counter_of(const forebay_stats *stats, unsigned counter)
+{
+    const uint64_t counts[COUNTER_COUNT] = {stats->misses,        stats->records,     stats->waits,
+                                            stats->host_waits,    stats->pages_moved, stats->legacy_fences,
+                                            stats->context_fences};
+    return (double)counts[counter];
+}
+
 void table_begin(const char *caption, const char *titles)
 {
     printf("\n%s%s\n\n| %s |\n| --- |", caption, simulated ? " (simulated driver: no GPU figure)" : "",
@@ -75,6 +83,17 @@ void cell_number(double value, const char *unit)
     printf(" %.*f%s |", decimals, value, unit);
 }
 
+void cell_pair(double first, double second, int decimals)
+{
+    if (isnan(second)) {
+        cell_text("-");
+    } else if (isnan(first)) {
+        printf(" - / %.*f |", decimals, second);
+    } else {
+        printf(" %.*f / %.*f |", decimals, first, decimals, second);
+    }
+}
+
 void cell_verdict(enum target_kind kind, double figure, bool met)
 {
     if (isnan(figure) || (simulated && kind == ON_TIME)) {
@@ -100,12 +119,13 @@ static bool any_partial(const struct outcome *outcome)
     return partial;
 }
 
-void table_of_entrants(enum suite_id suite, const char *caption, figure_of *figure, const char *unit)
+/* Gives the entrants that have a column. */
+static unsigned begin_table_of_entrants(enum suite_id suite, const char *caption, unsigned set)
 {
     unsigned present = 0;
     foreach(row, suite)
     {
-        present |= row->entrants;
+        present |= row->entrants & set;
     }
     char titles[512] = "workload";
     for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
@@ -115,17 +135,50 @@ void table_of_entrants(enum suite_id suite, const char *caption, figure_of *figu
         }
     }
     table_begin(caption, titles);
+    return present;
+}
+
+/* Prints the cell of an entrant that has no figure, if it has a column. True where it has a figure. */
+static bool needs_cell(const struct row *row, enum entrant_id id, unsigned present)
+{
+    if (!(present & ENTRANT(id))) {
+        return false;
+    }
+    if (!last_result(row, id)) {
+        cell_text(row->outcomes[id].verdict ? row->outcomes[id].verdict : "-");
+        return false;
+    }
+    return true;
+}
+
+void table_of_cells(enum suite_id suite, const char *caption, unsigned set,
+                    void (*print_cell)(const struct row *row, enum entrant_id id))
+{
+    unsigned present = begin_table_of_entrants(suite, caption, set);
+    foreach(row, suite)
+    {
+        line_begin(row->title);
+        for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
+            if (needs_cell(row, id, present)) {
+                print_cell(row, id);
+            }
+        }
+        line_end();
+    }
+}
+
+void table_of_entrants(enum suite_id suite, const char *caption, figure_of *figure)
+{
+    unsigned present = begin_table_of_entrants(suite, caption, ALL_ENTRANTS);
     bool marked = false;
     foreach(row, suite)
     {
         line_begin(row->title);
         for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
-            const struct outcome *outcome = &row->outcomes[id];
-            if (outcome->verdict) {
-                cell_text(outcome->verdict);
-            } else if (present & ENTRANT(id)) {
-                marked |= any_partial(outcome);
-                cell_number(median(row, id, figure), any_partial(outcome) ? " †" : unit);
+            if (needs_cell(row, id, present)) {
+                bool partial = any_partial(&row->outcomes[id]);
+                marked |= partial;
+                cell_number(median(row, id, figure), partial ? " †" : "");
             }
         }
         line_end();
@@ -187,7 +240,11 @@ void report_hardware(const struct hardware *hardware)
     print_fact("/proc/cpuinfo", "model name : %255[^\n]");
     printf(", %s %s\n", system.sysname, system.release);
     printf("- Built with: %s\n", BENCH_VERSIONS);
-    printf("- Repeats: %u of %g ms\n", plan.repeats, plan.box_seconds * 1000);
+    printf("- Repeats: %u of %g ms, and %u where a repeat takes seconds\n", plan.repeats,
+           plan.box_seconds * 1000, plan.lengthy_repeats);
+    if (plan.baseline) {
+        printf("- Released forebay: `%s`\n", plan.baseline);
+    }
     const char *conf = getenv("FOREBAY_CONF");
     if (conf && *conf) {
         printf("- Not the default options: `FOREBAY_CONF=%s`\n", conf);

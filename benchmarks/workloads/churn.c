@@ -198,7 +198,7 @@ static void warm_up(void)
     double pairs = 0;
     double last_rate = 0;
     /* The peak of mapped bytes includes the warm-up, so that of live bytes must too. */
-    void (*job)(const struct member *) = stage.peer.stats ? replace_counting : replace;
+    void (*job)(const struct member *) = stage.extras.stats ? replace_counting : replace;
     start_counting();
     for (bool warm = false; !warm;) {
         double seconds = team_run(job, plan.box_seconds / 2);
@@ -263,10 +263,10 @@ static void churn_measure(unsigned repeat, struct result *result)
 {
     (void)repeat;
     time_job(replace, plan.box_seconds, result);
-    if (stage.peer.stats && stage.row->footprint_ratio > 0) {
+    if (stage.extras.stats && stage.row->footprint_ratio > 0) {
         result->peak_live_bytes = peak_live_bytes();
         forebay_stats stats;
-        stage.peer.stats(&stats);
+        stage.extras.stats(&stats);
         result->peak_mapped_bytes = stats.peak_mapped_bytes;
     }
 }

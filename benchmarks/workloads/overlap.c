@@ -8,15 +8,6 @@ enum { ROUNDS = 2, BLOCK_BYTES = 8, KERNEL_NS = 2000000 };
 
 static CUstream streams[OVERLAP_STREAMS];
 
-static void *take(CUstream stream)
-{
-    void *ptr = stage.peer.alloc(BLOCK_BYTES, stream);
-    if (!ptr) {
-        stage_refused(BLOCK_BYTES);
-    }
-    return ptr;
-}
-
 static void overlap_open(void)
 {
     stage_open_pool(row_room_bytes(stage.row), 0);
@@ -24,7 +15,7 @@ static void overlap_open(void)
     for (int i = 0; i < OVERLAP_STREAMS; i++) {
         must(DRIVER(cuStreamCreate, &streams[i], CU_STREAM_NON_BLOCKING));
         must(kernels_spin(&stage.kernels, streams[i], 1)); /* a first launch loads the kernel */
-        held[i] = stage.row->cold ? NULL : take(streams[i]);
+        held[i] = stage.row->cold ? NULL : stage_alloc(BLOCK_BYTES, streams[i]);
     }
     for (int i = 0; i < OVERLAP_STREAMS; i++) {
         if (held[i]) {
@@ -44,7 +35,7 @@ static void overlap_measure(unsigned repeat, struct result *result)
     uint64_t start_ns = monotonic_ns();
     for (int i = 0; i < ROUNDS * OVERLAP_STREAMS; i++) {
         CUstream stream = streams[i % OVERLAP_STREAMS];
-        void *ptr = take(stream);
+        void *ptr = stage_alloc(BLOCK_BYTES, stream);
         must(kernels_spin(&stage.kernels, stream, KERNEL_NS));
         stage.peer.free(ptr, BLOCK_BYTES, stream);
     }

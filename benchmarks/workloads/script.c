@@ -97,8 +97,7 @@ static uint32_t pick(uint64_t *random, uint32_t bound)
 
 static uint64_t log_uniform(uint64_t *random, uint64_t least, uint64_t most)
 {
-    double fraction = ldexp((double)(random_next(random) >> 11), -53);
-    return (uint64_t)((double)least * pow((double)most / (double)least, fraction));
+    return (uint64_t)((double)least * pow((double)most / (double)least, random_fraction(random)));
 }
 
 /* The shape of RMM's own random allocations benchmark. */
