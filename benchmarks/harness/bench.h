@@ -58,6 +58,8 @@ enum suite_id {
     PARKED,
     FILL,
     FIT,
+    STALL,
+    SCALING,
     REPLAY,
     RANDOM,
     OVERLAP,
@@ -86,6 +88,27 @@ struct job_shape {
     unsigned tasks;
 };
 
+enum { STALL_MAP, STALL_MOVE, STALL_TRIM, STALL_PHASES };
+
+struct stall_phase {
+    double seconds; /* of the large thread's work */
+    unsigned calls; /* of the small thread, whose times follow */
+    uint64_t worst_ns, p99_ns;
+    uint64_t misses, pages_moved;
+    bool refused;
+};
+
+enum { SCALING_SIZES = 2, SCALING_FACTOR = 10 };
+
+struct scaling_cost {
+    double first_ns, mean_ns; /* the mean is of the calls after the first */
+};
+
+struct fill_shape {
+    uint64_t least_bytes, most_bytes;
+    unsigned allocations;
+};
+
 struct result {
     double seconds, pairs; /* of alloc and free */
     double figure;         /* where a row's figure is not its rate */
@@ -95,6 +118,9 @@ struct result {
     forebay_stats before, after;                                  /* around the timed part */
     uint64_t peak_mapped_bytes;
     struct job_pass passes[JOB_PASSES];
+    struct stall_phase phases[STALL_PHASES];
+    struct scaling_cost costs[SCALING_SIZES];
+    uint64_t live_blocks; /* at the end of a fill */
 };
 
 /* What one entrant made of one row. */
@@ -122,10 +148,15 @@ struct row {
     uint64_t live_bytes; /* about the peak */
     uint64_t room_bytes; /* where row_room_bytes cannot tell it from the two above */
     struct job_shape job;
+    struct fill_shape fill;
+    const struct scaling_case *scaling_case;
+    unsigned scaling_count; /* at the smaller size */
+    enum { POLLS_NOTHING, POLLS_STATS, POLLS_JSON } polls;
 
-    double floor_share;     /* the least that forebay must reach */
-    double footprint_ratio; /* peak mapped bytes stay under ratio * peak live + slack; 0 for no target */
-    uint64_t footprint_slack_bytes;
+    /* The least that forebay must reach, or 0 where there is no such target. */
+    double of_released, of_best_peer; /* times their rates */
+    double fill_percent;
+    bool fills_no_slower; /* than the released build */
 
     struct outcome *outcomes; /* one for each entrant */
 };
@@ -146,6 +177,7 @@ struct plan {
     unsigned repeats, lengthy_repeats;
     const char *baseline; /* the path of another libforebay.so, or NULL */
     double box_seconds, timeout_seconds;
+    double scaling_share; /* of the usual sizes of the scaling suite */
     char trace_folder[4000];
 };
 

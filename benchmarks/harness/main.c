@@ -20,7 +20,9 @@ static const char usage[] =
     "  --baseline LIB also measure LIB, another build of libforebay.so, as forebay-released\n"
     "  --ms N         milliseconds that a repeat lasts (40)\n"
     "  --repeats N    repeats of each row (5, or 1 where a repeat takes seconds, as in job)\n"
-    "  --timeout N    seconds after which a repeat counts as hung (9, or 124 with --sim)\n"
+    "  --scaling N    percent of its usual sizes at which the suite scaling runs (100)\n"
+    "  --timeout N    seconds after which a repeat counts as hung (9, or 124 with --sim);\n"
+    "                 one that takes seconds gets three times that\n"
     "  --sim          run on the simulated driver, with no peers; it gives no GPU figure\n"
     "  --list         list the selected suites, rows and entrants, and run nothing\n"
     "  --verbose      print each repeat on stderr\n"
@@ -102,6 +104,7 @@ int main(int argc, char **argv)
         {"baseline", required_argument, NULL, 'b'},
         {"ms", required_argument, NULL, 'm'},
         {"repeats", required_argument, NULL, 'n'},
+        {"scaling", required_argument, NULL, 'c'},
         {"timeout", required_argument, NULL, 't'},
         {"sim", no_argument, NULL, 'S'},
         {"list", no_argument, NULL, 'L'},
@@ -117,7 +120,7 @@ int main(int argc, char **argv)
     struct selection selection = {0};
     bool listing = false;
     bool verbose = false;
-    plan = (struct plan){.repeats = 5, .lengthy_repeats = 1, .box_seconds = 0.04};
+    plan = (struct plan){.repeats = 5, .lengthy_repeats = 1, .box_seconds = 0.04, .scaling_share = 1};
     for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
         switch (flag) {
         case 's':
@@ -141,6 +144,9 @@ int main(int argc, char **argv)
         case 'n':
             plan.repeats = (unsigned)number("--repeats", optarg, 1, MAX_REPEATS);
             plan.lengthy_repeats = plan.repeats;
+            break;
+        case 'c':
+            plan.scaling_share = number("--scaling", optarg, 1, 1000) / 100;
             break;
         case 't':
             plan.timeout_seconds = number("--timeout", optarg, 0.001, 86400);

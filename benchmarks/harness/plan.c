@@ -1,5 +1,6 @@
 /* Every entrant and every row, with the targets, and the choice among them. */
 #include "harness/bench.h"
+#include "workloads/scaling.h"
 #include "workloads/script.h"
 #include "workloads/workload.h"
 
@@ -34,8 +35,9 @@ const struct entrant entrants[ENTRANT_COUNT] = {
     [JEMALLOC] = {"jemalloc", "jemalloc (host)", "jemalloc", "", .role = ROLE_YARDSTICK},
 };
 
-const char *const suite_names[SUITE_COUNT] = {"job",    "speed",   "parked", "fill",    "fit",    "replay",
-                                              "random", "overlap", "scale",  "tracing", "latency"};
+const char *const suite_names[SUITE_COUNT] = {"job",   "speed",   "parked", "fill",   "fit",
+                                              "stall", "scaling", "replay", "random", "overlap",
+                                              "scale", "tracing", "latency"};
 
 enum {
     BUILDS = ENTRANT(FOREBAY) | ENTRANT(RELEASED),
@@ -44,6 +46,9 @@ enum {
     YARDSTICKS = ENTRANT(FLOOR) | ENTRANT(JEMALLOC),
     SPEED_ENTRANTS = POOLS | YARDSTICKS | ENTRANT(FOREBAY_EXPLICIT),
 };
+
+/* The share of the released build's rate that a row must keep, unless it says otherwise. */
+#define USUAL_OF_RELEASED 0.8
 
 static const struct job_shape job_shapes[] = {
     {32 * GIB, 50, 128 * MIB, 300}, {32 * GIB, 90, 512 * MIB, 100}, {8 * GIB, 90, 128 * MIB, 300},
@@ -54,23 +59,33 @@ static const struct speed_row {
     const char *name, *title;
     unsigned threads, live_blocks, largest_log2, launch_every;
     bool shared_table;
-    double floor_share;
+    double of_released, of_best_peer;
 } speed_rows[] = {
-    {"small-1", "1 thread, 256 live, to 1 MiB", 1, 256, 20, 0, false, 0.70},
-    {"small-16", "16 threads, 256 live, to 1 MiB", 16, 256, 20, 0, false, 0.70},
-    {"large-1", "1 thread, 32 live, to 256 MiB", 1, 32, 28, 0, false, 0.60},
-    {"large-16", "16 threads, 32 live, to 256 MiB", 16, 32, 28, 0, false, 0.25},
-    {"foreign-16", "16 threads, to 1 MiB, one shared table", 16, 256, 20, 0, true, 0.15},
-    {"many-1", "1 thread, 100,000 live, to 64 KiB", 1, 100000, 16, 0, false, 0.60},
-    {"launch-1", "1 thread, a launch after every 4th alloc", 1, 256, 20, 4, false, 0.85},
-    {"launch-16", "16 threads, a launch after every 4th alloc", 16, 256, 20, 4, false, 0.85},
+    {"small-1", "1 thread, 256 live, to 1 MiB", 1, 256, 20, 0, false, USUAL_OF_RELEASED, 1},
+    {"small-16", "16 threads, 256 live, to 1 MiB", 16, 256, 20, 0, false, USUAL_OF_RELEASED, 1},
+    {"large-1", "1 thread, 32 live, to 256 MiB", 1, 32, 28, 0, false, USUAL_OF_RELEASED, 1},
+    {"large-16", "16 threads, 32 live, to 256 MiB", 16, 32, 28, 0, false, 0, 10},
+    {"foreign-16", "16 threads, to 1 MiB, one shared table", 16, 256, 20, 0, true, 2, 1},
+    {"many-1", "1 thread, 100,000 live, to 64 KiB", 1, 100000, 16, 0, false, USUAL_OF_RELEASED, 1},
+    {"launch-1", "1 thread, a launch after every 4th alloc", 1, 256, 20, 4, false, USUAL_OF_RELEASED, 1},
+    {"launch-16", "16 threads, a launch after every 4th alloc", 16, 256, 20, 4, false, USUAL_OF_RELEASED, 1},
 };
 
 static const struct row other_rows[] = {
     {PARKED, "parked", "64 pooled threads allocate and park, others free", &script_once, ENTRANT(FOREBAY),
-     .once = true, .footprint_ratio = 1.5, .footprint_slack_bytes = 256 * MIB},
-    {FILL, "fill", "8 GiB limit, 8 streams, 4 KiB to 1 GiB", &fill, LIMITED | ENTRANT(TORCH_EXPANDABLE),
-     .cold = true, .limit_bytes = 8 * GIB},
+     .once = true},
+    {FILL, "fill-large", "8 GiB limit, 8 streams, 4 KiB to 1 GiB", &fill, LIMITED | ENTRANT(TORCH_EXPANDABLE),
+     .cold = true, .limit_bytes = 8 * GIB, .fill = {4 * KIB, GIB, 4000}, .fill_percent = 97,
+     .fills_no_slower = true},
+    {FILL, "fill-mixed", "12 GiB limit, 8 streams, 256 B to 64 MiB", &fill,
+     LIMITED | ENTRANT(TORCH_EXPANDABLE), .cold = true, .limit_bytes = 12 * GIB,
+     .fill = {256, 64 * MIB, 20000}, .fill_percent = 95},
+    {STALL, "stall", "small allocations beside a thread that maps, moves and trims", &stall,
+     BUILDS | ENTRANT(CUDA_ASYNC), .lengthy = true, .cold = true, .room_bytes = 2 * GIB},
+    {SCALING, "polling-stats", "`forebay_pool_stats`", &polled_churn, BUILDS, .threads = 8,
+     .live_blocks = 256, .largest_log2 = 20, .polls = POLLS_STATS},
+    {SCALING, "polling-json", "`forebay_pool_stats_json`", &polled_churn, BUILDS, .threads = 8,
+     .live_blocks = 256, .largest_log2 = 20, .polls = POLLS_JSON},
     {OVERLAP, "overlap-cold", "4 streams, a new pool", &overlap, POOLS, .cold = true},
     {OVERLAP, "overlap-warm", "4 streams that have each held a block", &overlap, POOLS, .cold = false},
     {SCALE, "scale-100k", "100,000 live", &churn, ENTRANT(FOREBAY) | YARDSTICKS, .threads = 1,
@@ -140,9 +155,8 @@ static void add_speed_rows(void)
             .largest_log2 = speed->largest_log2,
             .launch_every = speed->launch_every,
             .shared_table = speed->shared_table,
-            .floor_share = speed->floor_share,
-            .footprint_ratio = speed->shared_table ? 2.5 : 2,
-            .footprint_slack_bytes = 64 * MIB,
+            .of_released = speed->of_released,
+            .of_best_peer = speed->of_best_peer,
         };
         (void)snprintf(row.name, sizeof row.name, "%s", speed->name);
         (void)snprintf(row.title, sizeof row.title, "%s", speed->title);
@@ -150,10 +164,33 @@ static void add_speed_rows(void)
     }
 }
 
+static void add_scaling_rows(void)
+{
+    for (const struct scaling_case *each = scaling_cases; each < scaling_cases + scaling_case_count; each++) {
+        struct row row = {
+            .suite = SCALING,
+            .workload = &scaling,
+            .entrants = BUILDS,
+            .lengthy = true,
+            .cold = true,
+            .room_bytes = 4 * GIB,
+            .scaling_case = each,
+            .scaling_count = (unsigned)(each->count * plan.scaling_share),
+        };
+        (void)snprintf(row.name, sizeof row.name, "scaling-%s", each->name);
+        (void)snprintf(row.title, sizeof row.title, "%s", each->title);
+        add_row(row);
+    }
+}
+
 static void add_random_rows(const char *name, const char *title, uint64_t largest_bytes)
 {
     for (unsigned thousands = 1; thousands <= 100; thousands *= 10) {
-        struct row row = {.suite = RANDOM, .workload = &script_repeated, .entrants = POOLS};
+        struct row row = {.suite = RANDOM,
+                          .workload = &script_repeated,
+                          .entrants = POOLS,
+                          .of_released = USUAL_OF_RELEASED,
+                          .of_best_peer = 1};
         (void)snprintf(row.name, sizeof row.name, "random-%s-%uk", name, thousands);
         (void)snprintf(row.title, sizeof row.title, "%u,000 blocks, to %s", thousands, title);
         row.script = script_of_random(1000 * thousands, largest_bytes);
@@ -178,12 +215,13 @@ static void add_log_rows(enum suite_id suite, const char *folder, const char *fi
     if (suite == REPLAY) {
         row.workload = &script_repeated;
         row.entrants = POOLS;
+        row.of_released = USUAL_OF_RELEASED;
+        row.of_best_peer = 1;
     } else {
         row.workload = &script_fit;
-        row.entrants = ENTRANT(FOREBAY);
+        row.entrants = BUILDS;
         row.once = true;
-        row.footprint_ratio = 1.25;
-        row.footprint_slack_bytes = 64 * MIB;
+        row.lengthy = true;
     }
     add_row(row);
 }
@@ -215,6 +253,8 @@ static void add_suite(enum suite_id suite, const char *log_folder)
         add_job_rows(false);
     } else if (suite == SPEED) {
         add_speed_rows();
+    } else if (suite == SCALING) {
+        add_scaling_rows();
     } else if (suite == RANDOM) {
         add_random_rows("small", "1 MiB", MIB);
         add_random_rows("large", "4 GiB", 4 * GIB);

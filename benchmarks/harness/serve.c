@@ -81,6 +81,15 @@ void stage_close_pool(void)
     stage.peer.close();
 }
 
+pthread_t stage_start_thread(void *(*run)(void *argument), void *argument)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run, argument) != 0) {
+        bench_fail("cannot start a thread");
+    }
+    return thread;
+}
+
 void stage_start_library(void)
 {
     stage_open_pool(256 * MIB, 0);
@@ -158,10 +167,10 @@ static struct hardware describe(void)
 
 static void close_row(void)
 {
-    if (stage.row) {
+    if (stage.row && stage.row->workload->close) {
         stage.row->workload->close();
-        stage.row = NULL;
     }
+    stage.row = NULL;
 }
 
 static struct result measure(const struct row *row, unsigned repeat)
@@ -169,7 +178,9 @@ static struct result measure(const struct row *row, unsigned repeat)
     if (stage.row != row) {
         close_row();
         stage.row = row;
-        row->workload->open();
+        if (row->workload->open) {
+            row->workload->open();
+        }
     }
     struct result result = {0};
     row->workload->measure(repeat, &result);

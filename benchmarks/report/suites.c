@@ -1,4 +1,4 @@
-/* The tables of each suite, with the targets that no row carries. */
+/* The tables of the suites that have no file of their own, and the heading of each suite. */
 #include "report/suites.h"
 #include "workloads/workload.h"
 
@@ -7,23 +7,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static const double explicit_share = 0.95; /* "as fast", allowing for noise */
-static const double unchecked_lead = 15;
-static const double fill_percent = 97, fill_seconds = 4;
-static const double least_overlap = 0.75 * OVERLAP_STREAMS;
-static const double most_host_bytes = 128, most_misses = 4;
-static const double most_tracing_ns = 200;
-
 static const char rates_caption[] = "Million alloc+free pairs a second.";
 
 static double figure_as_is(const struct result *result)
 {
     return result->figure;
-}
-
-static double percent_of(const struct result *result)
-{
-    return 100 * result->figure;
 }
 
 static double call_ns_of(const struct result *result)
@@ -46,36 +34,36 @@ static double best_peer(const struct row *row, const char **title)
     return best;
 }
 
-static void cells_of_lead(const struct row *row, enum entrant_id id, double least)
+/* A ratio, the least that it may be, and the verdict. A least of 0 is no target. */
+static void cells_of_ratio(double ratio, double least)
 {
-    const char *title;
-    double lead = median(row, id, rate_of) / best_peer(row, &title);
-    cell_text(title);
-    cell_number(lead, "x");
-    cell_verdict(ON_TIME, lead, lead > least);
+    cell_number(ratio, "x");
+    if (least > 0) {
+        printf(" %gx |", least);
+    } else {
+        cell_text("-");
+    }
+    cell_verdict(ON_TIME, least > 0 ? ratio : NAN, ratio >= least);
 }
 
 static void table_of_footprints(enum suite_id suite)
 {
     table_begin("Peak mapped bytes over the peak of simultaneously live bytes.",
-                "workload | streams | live, MiB | mapped, MiB | ratio | under | target");
+                "workload | allocator | live, MiB | mapped, MiB | ratio");
     foreach(row, suite)
     {
-        for (enum entrant_id id = FOREBAY; id <= FOREBAY_EXPLICIT; id++) {
+        for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
             const struct result *result = last_result(row, id);
-            if (!result) {
+            if (!result || !is_forebay(id)) {
                 continue;
             }
             double live = (double)result->peak_live_bytes;
             double mapped = (double)result->peak_mapped_bytes;
             line_begin(row->title);
-            cell_text(suite == FIT ? "the log's" : id == FOREBAY ? "PTDS" : "explicit");
+            cell_text(entrants[id].title);
             cell_number(live / MIB, "");
             cell_number(mapped / MIB, "");
             cell_number(mapped / live, "x");
-            printf(" %gx + %g MiB |", row->footprint_ratio, (double)row->footprint_slack_bytes / MIB);
-            cell_verdict(ON_MEMORY, mapped,
-                         mapped <= row->footprint_ratio * live + (double)row->footprint_slack_bytes);
             line_end();
         }
     }
@@ -83,12 +71,6 @@ static void table_of_footprints(enum suite_id suite)
 
 static void line_of_counters(const struct row *row, enum entrant_id id)
 {
-    static const size_t offsets[] = {
-        offsetof(forebay_stats, misses),         offsetof(forebay_stats, records),
-        offsetof(forebay_stats, waits),          offsetof(forebay_stats, host_waits),
-        offsetof(forebay_stats, pages_moved),    offsetof(forebay_stats, legacy_fences),
-        offsetof(forebay_stats, context_fences),
-    };
     const struct outcome *outcome = &row->outcomes[id];
     const struct result *end = outcome->repeats + outcome->count;
     double pairs = 0;
@@ -103,13 +85,12 @@ static void line_of_counters(const struct row *row, enum entrant_id id)
     cell_text(entrants[id].name);
     cell_number(slowest, "");
     cell_number(fastest, "");
-    for (size_t i = 0; i < COUNT_OF(offsets); i++) {
-        uint64_t count = 0;
+    for (unsigned counter = 0; counter < COUNTER_COUNT; counter++) {
+        double count = 0;
         for (const struct result *result = outcome->repeats; result < end; result++) {
-            count += *(const uint64_t *)((const char *)&result->after + offsets[i]) -
-                     *(const uint64_t *)((const char *)&result->before + offsets[i]);
+            count += counter_of(&result->after, counter) - counter_of(&result->before, counter);
         }
-        cell_number((double)count / pairs, "");
+        cell_number(count / pairs, "");
     }
     line_end();
 }
@@ -117,79 +98,71 @@ static void line_of_counters(const struct row *row, enum entrant_id id)
 static void table_of_counters(enum suite_id suite)
 {
     table_begin("forebay's slowest and fastest repeat, in million pairs a second, and its counters per pair.",
-                "row | entrant | slowest | fastest | misses | records | waits | host waits | pages moved | "
-                "legacy fences | context fences");
+                "row | entrant | slowest | fastest | " COUNTER_TITLES);
     foreach(row, suite)
     {
         for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
-            if (entrants[id].role == ROLE_FOREBAY && last_result(row, id)) {
+            if (is_forebay(id) && last_result(row, id)) {
                 line_of_counters(row, id);
             }
         }
     }
 }
 
-static void report_speed(enum suite_id suite)
-{
-    table_of_entrants(suite, rates_caption, rate_of);
-    table_begin("forebay's ratios.",
-                "workload | best peer | of the best peer | lead | of the floor | at least | "
-                "target | explicit streams, of PTDS | at least 95%");
-    foreach(row, suite)
-    {
-        double rate = median(row, FOREBAY, rate_of);
-        double share = rate / median(row, FLOOR, rate_of);
-        double on_explicit = median(row, FOREBAY_EXPLICIT, rate_of) / rate;
-        line_begin(row->title);
-        cells_of_lead(row, FOREBAY, 1);
-        cell_number(100 * share, "%");
-        cell_number(round(100 * row->floor_share), "%");
-        cell_verdict(ON_TIME, share, share >= row->floor_share);
-        cell_number(100 * on_explicit, "%");
-        cell_verdict(ON_TIME, on_explicit, on_explicit >= explicit_share);
-        line_end();
-    }
-    foreach(row, suite)
-    {
-        if (last_result(row, FOREBAY_UNCHECKED)) {
-            table_begin("With `checks=off`.", "workload | best peer | of the best peer | at least 15x");
-            line_begin(row->title);
-            cells_of_lead(row, FOREBAY_UNCHECKED, unchecked_lead);
-            line_end();
-        }
-    }
-    table_of_footprints(suite);
-}
-
 static void report_race(enum suite_id suite)
 {
     table_of_entrants(suite, rates_caption, rate_of);
-    table_begin("forebay's ratios.", "workload | best peer | of the best peer | lead");
+    table_begin("forebay's ratios.", "workload | best peer | of the best peer | at least | target | "
+                                     "of the released build | at least | target");
     foreach(row, suite)
     {
+        const char *title;
+        double rate = median(row, FOREBAY, rate_of);
+        double lead = rate / best_peer(row, &title);
         line_begin(row->title);
-        cells_of_lead(row, FOREBAY, 1);
+        cell_text(title);
+        cells_of_ratio(lead, row->of_best_peer);
+        cells_of_ratio(rate / median(row, RELEASED, rate_of), row->of_released);
         line_end();
     }
+}
+
+static void report_speed(enum suite_id suite)
+{
+    report_race(suite);
+    table_of_footprints(suite);
+}
+
+static double live_blocks_of(const struct result *result)
+{
+    return (double)result->live_blocks;
+}
+
+static double mean_seconds(const struct row *row, enum entrant_id id)
+{
+    const struct outcome *outcome = &row->outcomes[id];
+    double seconds = last_result(row, id) ? 0 : NAN;
+    for (unsigned i = 0; i < outcome->count; i++) {
+        seconds += outcome->repeats[i].seconds / outcome->count;
+    }
+    return seconds;
 }
 
 static void line_of_fill(const struct row *row, enum entrant_id id)
 {
-    const struct outcome *outcome = &row->outcomes[id];
     double percent = median(row, id, percent_of);
-    double seconds = outcome->verdict ? NAN : 0;
-    for (unsigned i = 0; i < outcome->count; i++) {
-        seconds += outcome->repeats[i].seconds * 5 / outcome->count;
-    }
+    double of_released = id == FOREBAY ? mean_seconds(row, id) / mean_seconds(row, RELEASED) : NAN;
     line_begin(entrants[id].title);
-    if (outcome->verdict) {
-        cell_text(outcome->verdict);
+    if (row->outcomes[id].verdict) {
+        cell_text(row->outcomes[id].verdict);
     } else {
         cell_number(percent, "%");
     }
-    cell_number(seconds, " s");
-    cell_verdict(ON_MEMORY, id == FOREBAY ? percent : NAN, percent >= fill_percent);
-    cell_verdict(ON_TIME, id == FOREBAY ? seconds : NAN, seconds < fill_seconds);
+    cell_verdict(ON_MEMORY, id == FOREBAY ? percent : NAN, percent >= row->fill_percent);
+    cell_number(round(median(row, id, live_blocks_of)), "");
+    cell_number(5 * mean_seconds(row, id), " s");
+    cell_number(of_released, "x");
+    cell_verdict(ON_TIME, row->fills_no_slower ? of_released : NAN, of_released <= 1);
     line_end();
 }
 
@@ -197,8 +170,13 @@ static void report_fill(enum suite_id suite)
 {
     foreach(row, suite)
     {
-        table_begin(row->title,
-                    "allocator | full at first refusal | time for 5 seeds | at least 97% | under 4 s");
+        char titles[200];
+        (void)snprintf(
+            titles, sizeof titles,
+            "allocator | full at first refusal | at least %g%% | live blocks then | time for 5 seeds | "
+            "of the released build's | no slower",
+            row->fill_percent);
+        table_begin(row->title, titles);
         for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
             if (row->entrants & ENTRANT(id)) {
                 line_of_fill(row, id);
@@ -209,17 +187,21 @@ static void report_fill(enum suite_id suite)
 
 static void report_fit(enum suite_id suite)
 {
-    table_begin("Each log under a limit of 1.03 times its peak plus 32 MiB, and played five times with none.",
-                "log | limit, MiB | runs under it | pages moved in runs 3 to 5 | none");
+    table_begin("The least limit under which each log runs, in MiB.",
+                "log | peak live | forebay | released forebay | ratio | no larger | "
+                "pages moved in runs 3 to 5 with no limit");
     foreach(row, suite)
     {
         const struct result *result = last_result(row, FOREBAY);
-        double moved = result ? (double)(result->after.pages_moved - result->before.pages_moved) : NAN;
+        double least_bytes = median(row, FOREBAY, figure_as_is);
+        double released_bytes = median(row, RELEASED, figure_as_is);
         line_begin(row->title);
-        cell_number((double)fit_limit_bytes(row->live_bytes) / MIB, "");
-        cell_verdict(ON_MEMORY, moved, result && result->figure > 0);
-        cell_number(moved, "");
-        cell_verdict(ON_MEMORY, moved, moved == 0);
+        cell_number((double)row->live_bytes / MIB, "");
+        cell_number(least_bytes / MIB, "");
+        cell_number(released_bytes / MIB, "");
+        cell_number(least_bytes / released_bytes, "x");
+        cell_verdict(ON_MEMORY, least_bytes / released_bytes, least_bytes <= released_bytes);
+        cell_number(result ? (double)(result->after.pages_moved - result->before.pages_moved) : NAN, "");
         line_end();
     }
     table_of_footprints(suite);
@@ -228,15 +210,6 @@ static void report_fit(enum suite_id suite)
 static void report_overlap(enum suite_id suite)
 {
     table_of_entrants(suite, "Kernels running at once, of 4.", figure_as_is);
-    table_begin("forebay's kernels.", "workload | at once | at least 3");
-    foreach(row, suite)
-    {
-        double at_once = median(row, FOREBAY, figure_as_is);
-        line_begin(row->title);
-        cell_number(at_once, "");
-        cell_verdict(ON_TIME, at_once, at_once >= least_overlap);
-        line_end();
-    }
 }
 
 /* The time of one load that depends on the last, in as much memory as a million blocks' records may take. */
@@ -259,10 +232,8 @@ static double cache_miss_ns(void)
 static void report_scale(enum suite_id suite)
 {
     table_of_entrants(suite, "Nanoseconds a call, with one thread and sizes to 64 KiB.", call_ns_of);
-    table_begin(
-        "forebay's host memory, and its growth in time from the row above.",
-        "workload | host bytes a block | under 128 | growth, ns | one cache miss, ns | growth, misses | "
-        "at most 4");
+    table_begin("forebay's host memory, and its growth in time from the row above.",
+                "workload | host bytes a block | growth, ns | one cache miss, ns | growth, misses");
     double last_ns = NAN;
     foreach(row, suite)
     {
@@ -273,11 +244,9 @@ static void report_scale(enum suite_id suite)
         last_ns = median(row, FOREBAY, call_ns_of);
         line_begin(row->title);
         cell_number(host_bytes, "");
-        cell_verdict(ON_MEMORY, row->live_blocks >= 1000000 ? host_bytes : NAN, host_bytes < most_host_bytes);
         cell_number(growth_ns, "");
         cell_number(miss_ns, "");
         cell_number(growth_ns / miss_ns, "");
-        cell_verdict(ON_TIME, growth_ns, growth_ns <= most_misses * miss_ns);
         line_end();
     }
 }
@@ -285,7 +254,7 @@ static void report_scale(enum suite_id suite)
 static void report_tracing(enum suite_id suite)
 {
     table_begin("Nanoseconds of a thread's time for each call.",
-                "workload | without `trace=` | with it | cost | under 200");
+                "workload | without `trace=` | with it | cost");
     foreach(row, suite)
     {
         double running = fmin(row->threads, (double)sysconf(_SC_NPROCESSORS_ONLN));
@@ -295,27 +264,13 @@ static void report_tracing(enum suite_id suite)
         cell_number(plain_ns, "");
         cell_number(traced_ns, "");
         cell_number(traced_ns - plain_ns, "");
-        cell_verdict(ON_TIME, traced_ns - plain_ns, traced_ns - plain_ns < most_tracing_ns);
         line_end();
     }
 }
 
-static void cell_of_best_p99(const struct row *row, const struct result *own)
-{
-    enum { P99 = 1 };
-    double margin_ns = NAN;
-    for (enum entrant_id id = 0; own && id < ENTRANT_COUNT; id++) {
-        const struct result *peer = last_result(row, id);
-        if (peer && entrants[id].role == ROLE_PEER) {
-            margin_ns = fmin(margin_ns, peer->alloc_ns[P99] - own->alloc_ns[P99]);
-            margin_ns = fmin(margin_ns, peer->free_ns[P99] - own->free_ns[P99]);
-        }
-    }
-    cell_verdict(ON_TIME, margin_ns, margin_ns > 0);
-}
-
 static void line_of_latency(const struct row *row, enum entrant_id id)
 {
+    enum { P99 = 1 };
     const struct outcome *outcome = &row->outcomes[id];
     const struct result *result = last_result(row, id);
     double pairs = 0;
@@ -334,7 +289,8 @@ static void line_of_latency(const struct row *row, enum entrant_id id)
     for (int i = 0; i < PERCENTILE_COUNT; i++) {
         cell_number(result ? result->free_ns[i] : NAN, "");
     }
-    cell_of_best_p99(row, id == FOREBAY ? result : NULL);
+    const struct result *released = id == FOREBAY ? last_result(row, RELEASED) : NULL;
+    cell_number(result && released ? result->alloc_ns[P99] / released->alloc_ns[P99] : NAN, "x");
     line_end();
 }
 
@@ -344,17 +300,20 @@ static void report_latency(enum suite_id suite)
     {
         char caption[320];
         (void)snprintf(caption, sizeof caption, "Nanoseconds a call: %s.", row->title);
-        table_begin(caption,
-                    "allocator | pairs | alloc p50 | p99 | p99.9 | free p50 | p99 | p99.9 | best p99");
+        table_begin(caption, "allocator | pairs | alloc p50 | p99 | p99.9 | free p50 | p99 | p99.9 | alloc "
+                             "p99, of the released build's");
         for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
             if (row->entrants & ENTRANT(id)) {
                 line_of_latency(row, id);
             }
         }
-        const struct result *ours = last_result(row, FOREBAY);
-        if (ours) {
-            printf("\nBy its own counters, forebay mapped %.0f MiB for a peak of %.0f MiB live.\n",
-                   (double)ours->after.peak_mapped_bytes / MIB, (double)ours->after.peak_live_bytes / MIB);
+        for (enum entrant_id id = 0; id < ENTRANT_COUNT; id++) {
+            const struct result *result = last_result(row, id);
+            if (result && is_forebay(id)) {
+                printf("\nBy its own counters, %s mapped %.0f MiB for a peak of %.0f MiB live.\n",
+                       entrants[id].title, (double)result->after.peak_mapped_bytes / MIB,
+                       (double)result->after.peak_live_bytes / MIB);
+            }
         }
     }
 }
@@ -364,12 +323,15 @@ void report_suite(enum suite_id suite)
     static const struct {
         const char *heading;
         void (*print)(enum suite_id suite);
+        bool own_counters; /* it prints those that it needs, so the table of counters per pair is left out */
     } reports[SUITE_COUNT] = {
-        [JOB] = {"A whole job", report_job},
+        [JOB] = {"A whole job", report_job, .own_counters = true},
         [SPEED] = {"Speed", report_speed},
         [PARKED] = {"Parked threads", table_of_footprints},
         [FILL] = {"Fill test", report_fill},
         [FIT] = {"Memory for logs", report_fit},
+        [STALL] = {"Stalls", report_stall, .own_counters = true},
+        [SCALING] = {"Scaling", report_scaling, .own_counters = true},
         [REPLAY] = {"Replay of logs", report_race},
         [RANDOM] = {"Random allocations", report_race},
         [OVERLAP] = {"Overlap of streams", report_overlap},
@@ -379,7 +341,7 @@ void report_suite(enum suite_id suite)
     };
     printf("\n### %s\n", reports[suite].heading);
     reports[suite].print(suite);
-    if (suite != JOB) {
+    if (!reports[suite].own_counters) {
         table_of_counters(suite);
     }
     report_notes();

@@ -5,5 +5,7 @@
 #include "report/table.h"
 
 void report_job(enum suite_id suite);
+void report_stall(enum suite_id suite);
+void report_scaling(enum suite_id suite);
 
 #endif

@@ -18,6 +18,11 @@ double rate_of(const struct result *result)
     return result->pairs / result->seconds * 1e-6;
 }
 
+double percent_of(const struct result *result)
+{
+    return 100 * result->figure;
+}
+
 const struct result *last_result(const struct row *row, enum entrant_id id)
 {
     const struct outcome *outcome = &row->outcomes[id];

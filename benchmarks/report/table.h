@@ -13,6 +13,8 @@ typedef double figure_of(const struct result *result);
 
 /* Million pairs a second. */
 double rate_of(const struct result *result);
+/* The result's figure, which is a share, as a percentage. */
+double percent_of(const struct result *result);
 double median(const struct row *row, enum entrant_id id, figure_of *figure);
 /* NULL if the entrant has no figure. */
 const struct result *last_result(const struct row *row, enum entrant_id id);
@@ -31,8 +33,8 @@ void cell_number(double value, const char *unit);
 /* Two figures in one cell, with a slash between them. */
 void cell_pair(double first, double second, int decimals);
 /* Prints whether a target is met and counts it, unless the figure is NaN. A target on time is not judged on
- * the simulated driver. */
-enum target_kind { ON_TIME, ON_MEMORY };
+ * the simulated driver. One on growth is, since it compares the pool's own work at two sizes. */
+enum target_kind { ON_TIME, ON_MEMORY, ON_GROWTH };
 void cell_verdict(enum target_kind kind, double figure, bool met);
 void line_end(void);
 

@@ -263,7 +263,7 @@ static void churn_measure(unsigned repeat, struct result *result)
 {
     (void)repeat;
     time_job(replace, plan.box_seconds, result);
-    if (stage.extras.stats && stage.row->footprint_ratio > 0) {
+    if (stage.extras.stats && stage.row->suite == SPEED) {
         result->peak_live_bytes = peak_live_bytes();
         forebay_stats stats;
         stage.extras.stats(&stats);

@@ -152,10 +152,6 @@ static void player_close(void)
     free(blocks);
 }
 
-static void nothing(void)
-{
-}
-
 static void repeated_open(void)
 {
     player_open(stage.row->script, 0);
@@ -182,16 +178,41 @@ static void once_measure(unsigned repeat, struct result *result)
     player_close();
 }
 
-/* The figure is 1 if the script ran under the tight limit. The counters are those of runs 3 to 5 with none.
- */
+static bool runs_under(uint64_t limit_bytes)
+{
+    struct result ignored = {0};
+    player_open(stage.row->script, limit_bytes);
+    play(1, 0, true, &ignored);
+    bool ran = !stretch.refused_bytes;
+    player_close();
+    return ran;
+}
+
+/* A limit under which the script runs, while one step less refuses. It is usually just above the peak of live
+ * bytes, so the search strides up from there, and then halves the gap. Limits are counted in steps. */
+static uint64_t least_limit_bytes(void)
+{
+    const uint64_t step_bytes = 2 * MIB;
+    uint64_t too_small = (stage.row->live_bytes - 1) / step_bytes;
+    uint64_t enough = 0;
+    for (uint64_t stride = 1; enough != too_small + 1; stride *= 2) {
+        uint64_t tried = enough ? (too_small + enough) / 2 : too_small + stride;
+        if (runs_under(tried * step_bytes)) {
+            enough = tried;
+        } else if (tried * step_bytes > row_room_bytes(stage.row)) {
+            bench_fail("it is refused even under a limit of %.0f MiB", (double)(tried * step_bytes) / MIB);
+        } else {
+            too_small = tried;
+        }
+    }
+    return enough * step_bytes;
+}
+
+/* The figure is the least limit, in bytes. The counters are those of runs 3 to 5 with no limit. */
 static void fit_measure(unsigned repeat, struct result *result)
 {
     (void)repeat;
-    player_open(stage.row->script, fit_limit_bytes(stage.row->script->peak_live_bytes));
-    play(1, 0, true, result);
-    result->figure = !stretch.refused_bytes;
-    player_close();
-
+    result->figure = (double)least_limit_bytes();
     player_open(stage.row->script, 0);
     play(2, 0, false, result);
     play(3, 0, false, result);
@@ -202,12 +223,13 @@ static void fit_measure(unsigned repeat, struct result *result)
 static void fill_measure(unsigned repeat, struct result *result)
 {
     uint64_t limit_bytes = stage.row->limit_bytes;
-    struct script *filling = script_of_fill(limit_bytes, repeat);
+    struct script *filling = script_of_fill(&stage.row->fill, limit_bytes, repeat);
     player_open(filling, limit_bytes);
     play(1, 0, true, result);
     uint64_t bytes = stretch.refused_bytes;
     for (uint32_t slot = 0; slot < script->slot_count; slot++) {
         bytes += blocks[slot].ptr ? blocks[slot].allocated_by->bytes : 0;
+        result->live_blocks += blocks[slot].ptr != NULL;
     }
     result->figure = stretch.refused_bytes ? (double)bytes / (double)limit_bytes : 1;
     result->partial = false;
@@ -216,6 +238,6 @@ static void fill_measure(unsigned repeat, struct result *result)
 }
 
 const struct workload script_repeated = {repeated_open, repeated_measure, player_close};
-const struct workload script_once = {nothing, once_measure, nothing};
-const struct workload script_fit = {nothing, fit_measure, nothing};
-const struct workload fill = {nothing, fill_measure, nothing};
+const struct workload script_once = {.measure = once_measure};
+const struct workload script_fit = {.measure = fit_measure};
+const struct workload fill = {.measure = fill_measure};

@@ -122,15 +122,15 @@ struct script *script_of_random(unsigned allocations, uint64_t largest_bytes)
 }
 
 /* Random frees hold the live bytes under a ceiling that climbs from half the limit to all of it. */
-struct script *script_of_fill(uint64_t limit_bytes, unsigned seed)
+struct script *script_of_fill(const struct fill_shape *shape, uint64_t limit_bytes, unsigned seed)
 {
-    const unsigned allocations = 4000;
+    const unsigned allocations = shape->allocations;
     const uint32_t streams = 8;
     struct script *script = script_create();
     uint64_t random = seed + 1;
     for (unsigned i = 1; i <= allocations; i++) {
         uint64_t ceiling_bytes = limit_bytes / 2 + limit_bytes / 2 * i / allocations;
-        uint64_t bytes = log_uniform(&random, 4 * KIB, GIB);
+        uint64_t bytes = log_uniform(&random, shape->least_bytes, shape->most_bytes);
         while (script->live_count && script->live_bytes + bytes > ceiling_bytes) {
             free_where_allocated(script, pick(&random, script->live_count));
         }

@@ -47,7 +47,7 @@ void script_launch(struct script *script, struct caller caller);
 void script_finish(struct script *script);
 
 struct script *script_of_random(unsigned allocations, uint64_t largest_bytes);
-struct script *script_of_fill(uint64_t limit_bytes, unsigned seed);
+struct script *script_of_fill(const struct fill_shape *shape, uint64_t limit_bytes, unsigned seed);
 struct script *script_of_parking(void);
 struct script *script_of_log(const char *path);
 

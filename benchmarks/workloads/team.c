@@ -66,9 +66,7 @@ void team_start(unsigned count)
     for (unsigned i = 0; i < count; i++) {
         threads[i].member.index = i;
         sem_init(&threads[i].wake, 0, 0);
-        if (pthread_create(&threads[i].handle, NULL, thread_main, &threads[i]) != 0) {
-            bench_fail("cannot start a thread");
-        }
+        threads[i].handle = stage_start_thread(thread_main, &threads[i]);
     }
 }
 

@@ -7,6 +7,9 @@
 #include "harness/bench.h"
 #include "peers/peer.h"
 
+#include <pthread.h>
+
+/* open and close are NULL where each repeat makes and ends all that it needs. */
 struct workload {
     void (*open)(void); /* makes the pool and warms it up */
     void (*measure)(unsigned repeat, struct result *result);
@@ -17,15 +20,9 @@ struct workload {
 extern const struct workload churn, churn_latency;
 /* The row's script: pass after pass against the clock, one pass, and the tests of how tightly it fits. */
 extern const struct workload script_repeated, script_once, script_fit;
-extern const struct workload fill, overlap, whole_job;
+extern const struct workload fill, overlap, whole_job, stall, scaling, polled_churn;
 
 uint64_t churn_mean_live_bytes(const struct row *row);
-
-/* The limit that script_fit runs a log under. */
-static inline uint64_t fit_limit_bytes(uint64_t peak_live_bytes)
-{
-    return (uint64_t)(1.03 * (double)peak_live_bytes) + 32 * MIB;
-}
 
 enum { OVERLAP_STREAMS = 4 };
 
@@ -44,6 +41,7 @@ void stage_open_pool(uint64_t room_bytes, uint64_t limit_bytes);
 void stage_close_pool(void);
 /* Makes, uses and closes a small pool, so that no timed one pays for starting the entrant's library. */
 void stage_start_library(void);
+pthread_t stage_start_thread(void *(*run)(void *argument), void *argument);
 uint64_t stage_free_bytes(void);
 /* Whether the device's free memory has fallen well below *least_free_bytes, which it brings up to date. */
 bool stage_has_grown(uint64_t *least_free_bytes);
