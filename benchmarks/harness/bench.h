@@ -104,9 +104,10 @@ struct scaling_cost {
     double first_ns, mean_ns; /* the mean is of the calls after the first */
 };
 
+/* Sizes are log-uniform between the two bounds, apart from the small ones, which are from 256 B to 1 MiB. */
 struct fill_shape {
     uint64_t least_bytes, most_bytes;
-    unsigned allocations;
+    unsigned allocations, small_percent;
 };
 
 struct result {

@@ -28,6 +28,7 @@ static void scene_open(unsigned count)
 {
     scene = (struct scene){.held_capacity = (size_t)count + MOST_PROBES + 2};
     scene.held = bench_alloc(scene.held_capacity, sizeof *scene.held);
+    scene.graphs = bench_alloc(count, sizeof *scene.graphs);
     must(DRIVER(cuStreamCreate, &scene.home, CU_STREAM_NON_BLOCKING));
     must(DRIVER(cuStreamCreate, &scene.side, CU_STREAM_NON_BLOCKING));
     stage_open_pool(row_room_bytes(stage.row), 0);
@@ -35,11 +36,15 @@ static void scene_open(unsigned count)
 
 static void scene_close(void)
 {
+    while (scene.graph_count) {
+        must(DRIVER(cuGraphDestroy, scene.graphs[--scene.graph_count]));
+    }
     scene_free(1, scene.home);
     stage_close_pool();
     must(DRIVER(cuStreamDestroy, scene.home));
     must(DRIVER(cuStreamDestroy, scene.side));
     free(scene.held);
+    free(scene.graphs);
 }
 
 /* The first call stands apart, since a pool may rightly spend it on clearing the past away. Of the others the

@@ -24,6 +24,8 @@ extern struct scene {
         uint64_t bytes;
     } * held;
     size_t held_count, held_capacity;
+    CUgraph *graphs; /* to destroy at the end */
+    unsigned graph_count;
     unsigned probes; /* made so far */
 } scene;
 

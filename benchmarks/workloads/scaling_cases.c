@@ -125,6 +125,12 @@ static void tiny_blocks(unsigned count)
     }
 }
 
+static void tiny_blocks_and_a_large_one(unsigned count)
+{
+    tiny_blocks(count);
+    scene_hold(256 * MIB, scene.home);
+}
+
 static void frees_on_idle_stream(unsigned count)
 {
     tiny_blocks(count);
@@ -155,13 +161,11 @@ static uint64_t alloc_and_hold(void)
     return monotonic_ns() - start_ns;
 }
 
-/* It takes the same number of blocks at either size, so that the processor's cache favours neither. */
 static uint64_t use_interior(void)
 {
-    enum { SAMPLES = 16 };
-    char *ptr = scene.held[scene.held_count * (scene.probes % SAMPLES) / SAMPLES].ptr;
+    const struct held *large = &scene.held[scene.held_count - 1];
     uint64_t start_ns = monotonic_ns();
-    stage.extras.use(ptr + TINY_BYTES / 2, scene.side);
+    stage.extras.use((char *)large->ptr + large->bytes - 1, scene.side);
     return monotonic_ns() - start_ns;
 }
 
@@ -178,18 +182,30 @@ static uint64_t alloc_aligned(void)
     return ns;
 }
 
-/* ---- Graphs that come and go ---- */
+/* ---- Graphs ---- */
 
-static void graphs(unsigned count)
+static CUgraph capture_graph(void)
+{
+    CUgraph graph;
+    must(DRIVER(cuStreamBeginCapture, scene.side, CU_STREAM_CAPTURE_MODE_RELAXED));
+    void *ptr = stage_alloc(RESULT_BYTES, scene.side);
+    must(kernels_empty(&stage.kernels, scene.side));
+    stage.peer.free(ptr, RESULT_BYTES, scene.side);
+    must(DRIVER(cuStreamEndCapture, scene.side, &graph));
+    return graph;
+}
+
+static void graphs_kept(unsigned count)
+{
+    while (scene.graph_count < count) {
+        scene.graphs[scene.graph_count++] = capture_graph();
+    }
+}
+
+static void graphs_destroyed(unsigned count)
 {
     for (unsigned i = 0; i < count; i++) {
-        CUgraph graph;
-        must(DRIVER(cuStreamBeginCapture, scene.side, CU_STREAM_CAPTURE_MODE_RELAXED));
-        void *ptr = stage_alloc(RESULT_BYTES, scene.side);
-        must(kernels_empty(&stage.kernels, scene.side));
-        stage.peer.free(ptr, RESULT_BYTES, scene.side);
-        must(DRIVER(cuStreamEndCapture, scene.side, &graph));
-        must(DRIVER(cuGraphDestroy, graph));
+        must(DRIVER(cuGraphDestroy, capture_graph()));
     }
 }
 
@@ -216,13 +232,15 @@ const struct scaling_case scaling_cases[] = {
      read_stats},
     {"foreign", "an alloc, beside foreign frees that wait on an idle stream", 10000, frees_on_idle_stream,
      alloc_and_hold},
-    {"interior", "`forebay_use` of an interior pointer, among live blocks", 100000, tiny_blocks,
-     use_interior},
+    {"interior", "`forebay_use` of a large block's last byte, among small blocks", 100000,
+     tiny_blocks_and_a_large_one, use_interior},
     {"holes", "an alloc that fits no hole, among blocks of which half are freed", 10000, holes,
      alloc_and_hold},
     {"aligned", "an aligned alloc after a trim, among blocks of which half are freed", 10000,
      holes_after_trim, alloc_aligned},
-    {"graphs", "an origin free, after graphs", 300, graphs, free_on_origin},
+    {"graphs-kept", "an origin free, after graphs that are kept", 300, graphs_kept, free_on_origin},
+    {"graphs-destroyed", "an origin free, after graphs that are destroyed", 300, graphs_destroyed,
+     free_on_origin},
 };
 
 const size_t scaling_case_count = COUNT_OF(scaling_cases);

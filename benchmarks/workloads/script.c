@@ -130,7 +130,9 @@ struct script *script_of_fill(const struct fill_shape *shape, uint64_t limit_byt
     uint64_t random = seed + 1;
     for (unsigned i = 1; i <= allocations; i++) {
         uint64_t ceiling_bytes = limit_bytes / 2 + limit_bytes / 2 * i / allocations;
-        uint64_t bytes = log_uniform(&random, shape->least_bytes, shape->most_bytes);
+        bool small = shape->small_percent && pick(&random, 100) < shape->small_percent;
+        uint64_t bytes = small ? log_uniform(&random, 256, MIB)
+                               : log_uniform(&random, shape->least_bytes, shape->most_bytes);
         while (script->live_count && script->live_bytes + bytes > ceiling_bytes) {
             free_where_allocated(script, pick(&random, script->live_count));
         }
