@@ -325,19 +325,19 @@ void report_suite(enum suite_id suite)
         void (*print)(enum suite_id suite);
         bool own_counters; /* it prints those that it needs, so the table of counters per pair is left out */
     } reports[SUITE_COUNT] = {
-        [JOB] = {"A whole job", report_job, .own_counters = true},
-        [SPEED] = {"Speed", report_speed},
-        [PARKED] = {"Parked threads", table_of_footprints},
-        [FILL] = {"Fill test", report_fill},
-        [FIT] = {"Memory for logs", report_fit},
-        [STALL] = {"Stalls", report_stall, .own_counters = true},
-        [SCALING] = {"Scaling", report_scaling, .own_counters = true},
-        [REPLAY] = {"Replay of logs", report_race},
-        [RANDOM] = {"Random allocations", report_race},
-        [OVERLAP] = {"Overlap of streams", report_overlap},
-        [SCALE] = {"A million blocks", report_scale},
-        [TRACING] = {"Cost of tracing", report_tracing},
-        [LATENCY] = {"Latency", report_latency},
+        [JOB] = {"A whole job", .print = report_job, .own_counters = true},
+        [SPEED] = {"Speed", .print = report_speed},
+        [PARKED] = {"Parked threads", .print = table_of_footprints},
+        [FILL] = {"Fill test", .print = report_fill},
+        [FIT] = {"Memory for logs", .print = report_fit},
+        [STALL] = {"Stalls", .print = report_stall, .own_counters = true},
+        [SCALING] = {"Scaling", .print = report_scaling, .own_counters = true},
+        [REPLAY] = {"Replay of logs", .print = report_race},
+        [RANDOM] = {"Random allocations", .print = report_race},
+        [OVERLAP] = {"Overlap of streams", .print = report_overlap},
+        [SCALE] = {"A million blocks", .print = report_scale},
+        [TRACING] = {"Cost of tracing", .print = report_tracing},
+        [LATENCY] = {"Latency", .print = report_latency},
     };
     printf("\n### %s\n", reports[suite].heading);
     reports[suite].print(suite);
