@@ -10,7 +10,8 @@ target_compile_definitions(forebay_internal INTERFACE _GNU_SOURCE)
 target_link_libraries(forebay_internal INTERFACE Threads::Threads ${CMAKE_DL_LIBS} m)
 
 file(GLOB sources CONFIGURE_DEPENDS src/base/*.c src/driver/*.c src/heap/*.c src/backing/*.c src/order/*.c
-     src/trace/*.c src/pool/*.c)
+     src/policy/*.c src/commons/*.c src/lane/*.c src/stream/*.c src/trace/*.c src/observe/*.c src/reclaim/*.c
+     src/pool/*.c src/services/*.c)
 add_library(forebay_objects OBJECT ${sources})
 target_link_libraries(forebay_objects PUBLIC forebay_internal)
 # objcopy, below, cannot edit the objects of link-time optimisation.

@@ -125,6 +125,10 @@ FOREBAY_API forebay_status forebay_free(forebay_pool *pool, void *ptr, forebay_s
  * not order stream after the block's allocation or its writers: a fence does that. */
 FOREBAY_API forebay_status forebay_use(forebay_pool *pool, void *ptr, forebay_stream stream);
 
+/* The same, with a promise that stream is not destroyed before the block is freed. The free can then record
+ * an event there, so the block comes back with no wide fence even if the stream is never used again. */
+FOREBAY_API forebay_status forebay_use_alive(forebay_pool *pool, void *ptr, forebay_stream stream);
+
 /* The start and requested size of the live block that holds ptr. Either result may be NULL. */
 FOREBAY_API forebay_status forebay_block_find(forebay_pool *pool, const void *ptr, void **start,
                                               size_t *bytes);
@@ -336,6 +340,7 @@ static inline forebay_stream forebay_resolve_(forebay_stream stream)
     forebay_alloc_aligned(pool, bytes, alignment, forebay_resolve_(stream), ptr)
 #define forebay_free(pool, ptr, stream) forebay_free(pool, ptr, forebay_resolve_(stream))
 #define forebay_use(pool, ptr, stream) forebay_use(pool, ptr, forebay_resolve_(stream))
+#define forebay_use_alive(pool, ptr, stream) forebay_use_alive(pool, ptr, forebay_resolve_(stream))
 #define forebay_fence_record(stream, fence) forebay_fence_record(forebay_resolve_(stream), fence)
 #define forebay_fence_wait(fence, stream) forebay_fence_wait(fence, forebay_resolve_(stream))
 #define forebay_copy(to, from, bytes, stream) forebay_copy(to, from, bytes, forebay_resolve_(stream))

@@ -1,72 +1,87 @@
-/* Where a pool's bytes come from. Addresses come in regions. With movable pages a region is a reservation,
- * mapped a page at a time; on the other backings it is one chunk from the driver.
- * Calls need the pool's context current, and one caller at a time. They return FOREBAY_E_OUT_OF_MEMORY,
- * with no message, when the driver has no more. */
+/* Where a pool's bytes come from. Addresses come in regions. A region is either a reservation, in which pages
+ * of any whole number of units are mapped and moved, or one chunk from the driver.
+ *
+ * Calls that reach the driver need the pool's context current and no spin lock held. Any number of threads
+ * may make them at once, each on addresses that are its alone. They return FOREBAY_E_OUT_OF_MEMORY, with no
+ * message, when the driver has no more. The backing keeps no account of the limit. */
 #ifndef FOREBAY_BACKING_BACKING_H
 #define FOREBAY_BACKING_BACKING_H
 
 #include "base/options.h"
 #include "driver/context.h"
 
-struct region {
+struct backing;
+struct region;
+
+/* Fixed when the backing is made. */
+struct backing_facts {
+    forebay_backing kind;
+    uint64_t device_bytes;
+    uint64_t limit_bytes;    /* with pages, whole units; UINT64_MAX for none */
+    uint64_t capacity_bytes; /* the most that the pool could hold */
+    uint64_t unit_bytes;     /* the least page. Chunks are a multiple of it too, where the limit allows */
+    bool one_page_size;      /* every page must be one unit */
+    bool needs_pages;        /* an option rules chunks out */
+};
+
+struct extent {
     uint64_t address;
     uint64_t bytes;
-    int side;                            /* the pool's: which blocks it is meant for */
-    CUmemGenericAllocationHandle *pages; /* movable pages: the one at each place, 0, or a mark of pages.c */
 };
 
-struct backing {
-    forebay_backing kind;
-    CUdevice device;
-    uint64_t device_bytes;
-    uint64_t limit_bytes; /* whole pages; UINT64_MAX for none */
-    uint64_t page_bytes;  /* chunks are a multiple of it too, where the limit allows */
-    uint64_t mapped_bytes;
-    uint64_t abandoned_places;
-    uint64_t peers; /* bit n: device n may reach the memory */
-    CUmemAllocationProp properties;
-    struct region *regions; /* in address order */
-    size_t region_count;
-    size_t region_capacity;
-};
-
-forebay_status backing_init(struct backing *backing, const struct options *options, CUdevice device);
-/* Gives everything back, without waiting for the GPU. */
-void backing_destroy(struct backing *backing, bool context_alive);
-
-static inline bool backing_has_pages(const struct backing *backing)
+static inline uint64_t extent_end(struct extent extent)
 {
-    return backing->kind == FOREBAY_BACKING_VIRTUAL;
+    return extent.address + extent.bytes;
 }
 
-/* The most that one pool could hold. */
-uint64_t backing_capacity_bytes(const struct backing *backing);
-/* What may still be mapped under the limit; for a large wish, on the device as it is now too. */
-uint64_t backing_room_bytes(const struct backing *backing, uint64_t wish_bytes);
+forebay_status backing_create(const struct options *options, CUdevice device, struct backing **backing);
+/* Gives everything back, without waiting for the GPU. Pages outlive their context, and chunks do not. */
+void backing_destroy(struct backing *backing, bool context_alive);
+const struct backing_facts *backing_facts(const struct backing *backing);
 
-/* The region that holds address, or NULL. The pointer is good until a region is added or removed. */
-struct region *backing_region(const struct backing *backing, uint64_t address);
-forebay_status backing_add_region(struct backing *backing, uint64_t bytes, int side, uint64_t *address);
-/* Of a chunk. It may wait for the whole device. */
-forebay_status backing_remove_region(struct backing *backing, uint64_t address);
+/* From now on, tells watch of each region after it is added and before it is removed. */
+void backing_watch(struct backing *backing, void (*watch)(void *user, struct extent region, bool added),
+                   void *user);
 
 forebay_status backing_set_access(struct backing *backing, int device, bool allowed);
 
-/* ---- Movable pages. Each call does all of its work or none, unless it says otherwise. ---- */
+/* ---- Regions ---- */
 
-forebay_status pages_init(struct backing *backing, const struct options *options);
-/* On a full device it maps what it can. *bytes becomes what was mapped. */
-forebay_status pages_map(struct backing *backing, uint64_t address, uint64_t *bytes);
-/* Maps the pages at from again at to. They stay reachable at from until pages_abandon. */
-forebay_status pages_move(struct backing *backing, uint64_t from, uint64_t to, uint64_t bytes);
-/* Of addresses that pages have moved from, once no work uses them. Unmapping is over a third of a move's
- * cost, so it is put off until a page is mapped there again. */
-void pages_abandon(struct backing *backing, uint64_t address, uint64_t bytes);
-/* Call it before releasing pages, since the driver keeps one while it is mapped anywhere. It may do part. */
-forebay_status pages_unmap_abandoned(struct backing *backing);
-/* Unmaps one place, and releases its page unless that has moved. Its work must have ended. */
-forebay_status pages_unmap(struct backing *backing, uint64_t address);
-/* After a failure some pages may have changed. */
-forebay_status pages_set_access(struct backing *backing, int device, bool allowed);
+/* Reserves wish_bytes of addresses, or as near to that as the driver allows and at least least_bytes. */
+forebay_status backing_reserve(struct backing *backing, uint64_t least_bytes, uint64_t wish_bytes,
+                               struct region **region);
+forebay_status backing_add_chunk(struct backing *backing, uint64_t bytes, struct region **region);
+/* Releasing a chunk may wait for the whole device. A reservation must have no pages. */
+forebay_status backing_remove(struct backing *backing, struct region *region);
+
+struct extent region_extent(const struct region *region);
+bool region_is_chunk(const struct region *region);
+/* The page that holds a mapped address. A chunk counts as one page. */
+struct extent region_page(const struct region *region, uint64_t address);
+
+/* ---- Pages. Each call lays pages one after another from to.address, and says in *done_bytes how far it
+ * came, even when it fails. ---- */
+
+/* Another thread's call waits for no more than this many pages. */
+enum { PAGES_PER_TURN = 16 };
+
+/* Makes new pages of page_bytes, and a smaller one for what is left. On a nearly full device they get
+ * smaller until not even a unit can be had. */
+forebay_status pages_make(struct backing *backing, struct region *region, struct extent to,
+                          uint64_t page_bytes, uint64_t *done_bytes);
+
+struct page_place {
+    struct region *region;
+    uint64_t address;
+};
+
+/* Maps up to PAGES_PER_TURN pages a second time, all or none. Each stays reachable at its old address until
+ * that is unmapped. */
+forebay_status pages_move(struct backing *backing, struct page_place to, const struct page_place *from,
+                          size_t count, uint64_t *done_bytes);
+
+/* Unmaps one page, and releases it unless it has moved. Its work must have ended. The driver keeps a page's
+ * memory for as long as it is mapped anywhere. */
+forebay_status page_unmap(struct backing *backing, struct page_place place);
 
 #endif

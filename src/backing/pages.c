@@ -1,21 +1,19 @@
 /* Movable pages: each is one physical allocation, which can be mapped at a second address while work
  * still reaches it through the first. */
-#include "backing/backing.h"
-
+#include "backing/private.h"
 #include "base/error.h"
 
 #define MEM_CREATE_USAGE_HW_DECOMPRESS 0x2 /* from CUDA 12.8 */
 
-/* In place of a page's handle: the address is still mapped, but is no block's. */
-#define ABANDONED UINT64_MAX
-
-/* Mapping costs the same for any page size, and a block wastes up to a page at each end. */
-static uint64_t default_page_bytes(uint64_t capacity_bytes)
-{
-    enum { PAGES_WANTED = 1024 };
-    return min_u64((uint64_t)1 << log2_floor(max_u64(capacity_bytes / PAGES_WANTED, LEAST_PAGE_BYTES)),
-                   8 * MIB);
-}
+/* Pages that are mapped in one turn, and opened to the devices by one call. */
+struct batch {
+    size_t count;
+    uint64_t bytes;
+    struct page {
+        CUmemGenericAllocationHandle handle;
+        uint64_t bytes;
+    } pages[PAGES_PER_TURN];
+};
 
 static forebay_status require(CUdevice device, CUdevice_attribute attribute, const char *option)
 {
@@ -52,23 +50,34 @@ forebay_status pages_init(struct backing *backing, const struct options *options
     if (status)
         return status;
 
-    uint64_t page_bytes =
-        max_u64(granularity, option_size_bytes(options->page_size, 0,
-                                               default_page_bytes(backing_capacity_bytes(backing))));
-    if (!supported || backing->limit_bytes < page_bytes) {
-        backing->kind = FOREBAY_BACKING_PLAIN;
+    struct backing_facts *facts = &backing->facts;
+    uint64_t unit_bytes = max_u64(granularity, option_size_bytes(options->page_size, 0, LEAST_PAGE_BYTES));
+    if (!supported || facts->limit_bytes < unit_bytes) {
+        facts->kind = FOREBAY_BACKING_PLAIN;
         return FOREBAY_OK;
     }
-    backing->page_bytes = page_bytes;
-    if (backing->limit_bytes != UINT64_MAX)
-        backing->limit_bytes = round_down(backing->limit_bytes, page_bytes);
+    facts->unit_bytes = unit_bytes;
+    facts->one_page_size = options->page_size.unit != SIZE_UNSET;
+    if (facts->limit_bytes != UINT64_MAX)
+        facts->limit_bytes = round_down(facts->limit_bytes, unit_bytes);
     return FOREBAY_OK;
 }
 
-static CUmemGenericAllocationHandle *page_at(const struct backing *backing, uint64_t address)
+static struct slot *slot_at(const struct region *region, uint64_t address)
 {
-    const struct region *region = backing_region(backing, address);
-    return &region->pages[(address - region->address) / backing->page_bytes];
+    assert(address - region->extent.address < region->extent.bytes);
+    return &region->slots[(address - region->extent.address) >> region->unit_shift];
+}
+
+struct extent region_page(const struct region *region, uint64_t address)
+{
+    if (!region->slots)
+        return region->extent;
+    const struct slot *slot = slot_at(region, address);
+    uint64_t units_before = (uint64_t)(slot - region->slots) - slot->units_before;
+    assert(slot->page_units);
+    return (struct extent){region->extent.address + (units_before << region->unit_shift),
+                           (uint64_t)slot->page_units << region->unit_shift};
 }
 
 static CUmemAccessDesc access_of(int device, bool allowed)
@@ -78,127 +87,141 @@ static CUmemAccessDesc access_of(int device, bool allowed)
                                               : CU_MEM_ACCESS_FLAGS_PROT_NONE};
 }
 
-void pages_abandon(struct backing *backing, uint64_t address, uint64_t bytes)
+static void add_page(struct batch *batch, CUmemGenericAllocationHandle handle, uint64_t bytes)
 {
-    CUmemGenericAllocationHandle *places = page_at(backing, address);
-    for (uint64_t i = 0; i < bytes / backing->page_bytes; i++)
-        places[i] = ABANDONED;
-    backing->abandoned_places += bytes / backing->page_bytes;
+    batch->pages[batch->count++] = (struct page){handle, bytes};
+    batch->bytes += bytes;
 }
 
-static forebay_status unmap_abandoned_in(struct backing *backing, uint64_t address, uint64_t bytes)
+static forebay_status open_to_devices(const struct backing *backing, uint64_t address, uint64_t bytes)
 {
-    const CUmemGenericAllocationHandle *places = page_at(backing, address);
-    forebay_status status = FOREBAY_OK;
-    for (uint64_t i = 0; i < bytes / backing->page_bytes && backing->abandoned_places && !status; i++)
-        if (places[i] == ABANDONED)
-            status = pages_unmap(backing, address + i * backing->page_bytes);
-    return status;
-}
-
-forebay_status pages_unmap_abandoned(struct backing *backing)
-{
-    forebay_status status = FOREBAY_OK;
-    for (size_t i = 0; i < backing->region_count && backing->abandoned_places && !status; i++)
-        status = unmap_abandoned_in(backing, backing->regions[i].address, backing->regions[i].bytes);
-    return status;
-}
-
-/* Maps pages[] from address on, for the pool's device and its peers. */
-static forebay_status map_run(const struct backing *backing, uint64_t address,
-                              const CUmemGenericAllocationHandle *pages, uint64_t count)
-{
-    CUmemAccessDesc access[65];
+    CUmemAccessDesc access[1 + MAX_PEERS];
     size_t devices = 0;
     access[devices++] = access_of(backing->device, true);
     for (uint64_t peers = backing->peers; peers; peers &= peers - 1)
         access[devices++] = access_of(__builtin_ctzll(peers), true);
+    return DRIVER(cuMemSetAccess, address, bytes, access, devices);
+}
 
+/* In a turn: maps all of the batch, or none. */
+static forebay_status map_batch(const struct backing *backing, struct page_place to,
+                                const struct batch *batch)
+{
     forebay_status status = FOREBAY_OK;
-    uint64_t mapped = 0;
-    while (mapped < count && !status) {
-        status = DRIVER(cuMemMap, address + mapped * backing->page_bytes, backing->page_bytes, 0,
-                        pages[mapped], 0);
-        mapped += !status;
+    uint64_t end = to.address;
+    size_t mapped = 0;
+    while (mapped < batch->count && !status) {
+        status = DRIVER(cuMemMap, end, batch->pages[mapped].bytes, 0, batch->pages[mapped].handle, 0);
+        end += status ? 0 : batch->pages[mapped++].bytes;
     }
     if (!status)
-        status = DRIVER(cuMemSetAccess, address, count * backing->page_bytes, access, devices);
-    while (status && mapped--)
-        driver.cuMemUnmap(address + mapped * backing->page_bytes, backing->page_bytes);
+        status = open_to_devices(backing, to.address, batch->bytes);
+    while (mapped--) {
+        struct page page = batch->pages[mapped];
+        uint32_t units = (uint32_t)(page.bytes >> to.region->unit_shift);
+        end -= page.bytes;
+        if (status)
+            driver.cuMemUnmap(end, page.bytes);
+        for (uint32_t i = 0; i < units && !status; i++)
+            slot_at(to.region, end)[i] = (struct slot){i ? 0 : page.handle, i, units};
+    }
     /* Page tables take device memory too. */
     return status && forebay_last_cuda_error() == CUDA_ERROR_OUT_OF_MEMORY ? FOREBAY_E_OUT_OF_MEMORY : status;
 }
 
-forebay_status pages_map(struct backing *backing, uint64_t address, uint64_t *bytes)
+static forebay_status create_batch(const struct backing *backing, uint64_t bytes, uint64_t *page_bytes,
+                                   struct batch *batch)
 {
-    CUmemGenericAllocationHandle *pages = page_at(backing, address);
-    uint64_t count = *bytes / backing->page_bytes;
-    uint64_t made = 0;
-    forebay_status status = unmap_abandoned_in(backing, address, *bytes);
-    CUresult result = CUDA_SUCCESS;
-    while (!status && made < count && result == CUDA_SUCCESS) {
-        CUmemGenericAllocationHandle page = 0;
-        result = driver.cuMemCreate(&page, backing->page_bytes, &backing->properties, 0);
+    while (batch->count < COUNT_OF(batch->pages) && batch->bytes < bytes) {
+        CUmemGenericAllocationHandle handle = 0;
+        uint64_t size = min_u64(*page_bytes, bytes - batch->bytes);
+        CUresult result = driver.cuMemCreate(&handle, size, &backing->properties, 0);
         if (result == CUDA_SUCCESS)
-            pages[made++] = page;
+            add_page(batch, handle, size);
+        else if (result != CUDA_ERROR_OUT_OF_MEMORY)
+            return driver_status(result, "cuMemCreate");
+        else if (size == backing->facts.unit_bytes)
+            return FOREBAY_E_OUT_OF_MEMORY;
+        else
+            *page_bytes = power_of_two_ceil(size) / 2;
     }
-    bool full = result == CUDA_ERROR_OUT_OF_MEMORY;
-    if (!status && !full)
-        status = driver_status(result, "cuMemCreate");
-    if (!status && made)
-        status = map_run(backing, address, pages, made);
-    for (; status && made; made--) {
-        driver.cuMemRelease(pages[made - 1]);
-        pages[made - 1] = 0;
-    }
-    *bytes = made * backing->page_bytes;
-    backing->mapped_bytes += *bytes;
-    return !status && full ? FOREBAY_E_OUT_OF_MEMORY : status;
+    return FOREBAY_OK;
 }
 
-forebay_status pages_move(struct backing *backing, uint64_t from, uint64_t to, uint64_t bytes)
+/* The page is out of reach whatever the release says, so all that can help is a second try. */
+static void release(CUmemGenericAllocationHandle handle)
 {
-    CUmemGenericAllocationHandle *old_places = page_at(backing, from);
-    CUmemGenericAllocationHandle *new_places = page_at(backing, to);
-    uint64_t count = bytes / backing->page_bytes;
-    forebay_status status = unmap_abandoned_in(backing, to, bytes);
-    if (!status)
-        status = map_run(backing, to, old_places, count);
-    for (uint64_t i = 0; i < count && !status; i++) {
-        new_places[i] = old_places[i];
-        old_places[i] = 0;
+    if (driver.cuMemRelease(handle) != CUDA_SUCCESS)
+        driver.cuMemRelease(handle);
+}
+
+forebay_status pages_make(struct backing *backing, struct region *region, struct extent to,
+                          uint64_t page_bytes, uint64_t *done_bytes)
+{
+    forebay_status status = FOREBAY_OK;
+    assert(page_bytes && (to.bytes | page_bytes) % backing->facts.unit_bytes == 0);
+    for (*done_bytes = 0; *done_bytes < to.bytes && !status;) {
+        struct batch batch = {0};
+        take_turn(backing);
+        status = create_batch(backing, to.bytes - *done_bytes, &page_bytes, &batch);
+        forebay_status mapping =
+            batch.count ? map_batch(backing, (struct page_place){region, to.address + *done_bytes}, &batch)
+                        : FOREBAY_OK;
+        for (size_t i = 0; i < batch.count && mapping; i++)
+            release(batch.pages[i].handle);
+        end_turn(backing);
+        *done_bytes += mapping ? 0 : batch.bytes;
+        status = mapping ? mapping : status;
     }
     return status;
 }
 
-forebay_status pages_unmap(struct backing *backing, uint64_t address)
+forebay_status pages_move(struct backing *backing, struct page_place to, const struct page_place *from,
+                          size_t count, uint64_t *done_bytes)
 {
-    CUmemGenericAllocationHandle *page = page_at(backing, address);
-    forebay_status status = DRIVER(cuMemUnmap, address, backing->page_bytes);
-    if (status)
-        return status;
-    if (*page == ABANDONED) {
-        backing->abandoned_places--;
-    } else {
-        /* The address is gone whatever the release says, so all that can help is a second try. */
-        if (driver.cuMemRelease(*page) != CUDA_SUCCESS)
-            driver.cuMemRelease(*page);
-        backing->mapped_bytes -= backing->page_bytes;
-    }
-    *page = 0;
-    return FOREBAY_OK;
+    struct batch batch = {0};
+    assert(count <= PAGES_PER_TURN);
+    for (size_t i = 0; i < count; i++)
+        add_page(&batch, slot_at(from[i].region, from[i].address)->handle,
+                 region_page(from[i].region, from[i].address).bytes);
+    take_turn(backing);
+    forebay_status status = count ? map_batch(backing, to, &batch) : FOREBAY_OK;
+    for (size_t i = 0; i < count && !status; i++)
+        slot_at(from[i].region, from[i].address)->handle = 0;
+    end_turn(backing);
+    *done_bytes = status ? 0 : batch.bytes;
+    return status;
 }
 
-forebay_status pages_set_access(struct backing *backing, int device, bool allowed)
+forebay_status page_unmap(struct backing *backing, struct page_place place)
+{
+    struct slot *slots = slot_at(place.region, place.address);
+    assert(slots->page_units && !slots->units_before);
+    take_turn(backing);
+    forebay_status status = DRIVER(cuMemUnmap, place.address, region_page(place.region, place.address).bytes);
+    if (!status && slots->handle)
+        release(slots->handle);
+    for (uint32_t units = status ? 0 : slots->page_units; units--;)
+        slots[units] = (struct slot){0};
+    end_turn(backing);
+    return status;
+}
+
+void pages_unmap_all(struct backing *backing, struct region *region)
+{
+    for (uint64_t at = region->extent.address; at < extent_end(region->extent);
+         at += backing->facts.unit_bytes)
+        if (slot_at(region, at)->page_units && !slot_at(region, at)->units_before)
+            page_unmap(backing, (struct page_place){region, at});
+}
+
+forebay_status pages_set_access(const struct region *region, int device, bool allowed)
 {
     CUmemAccessDesc access = access_of(device, allowed);
     forebay_status status = FOREBAY_OK;
-    for (size_t i = 0; i < backing->region_count; i++) {
-        const struct region *region = &backing->regions[i];
-        for (uint64_t page = 0; page < region->bytes / backing->page_bytes && !status; page++)
-            if (region->pages[page] && region->pages[page] != ABANDONED)
-                status = DRIVER(cuMemSetAccess, region->address + page * backing->page_bytes,
-                                backing->page_bytes, &access, 1);
-    }
+    for (uint64_t at = region->extent.address; at < extent_end(region->extent) && !status;
+         at += (uint64_t)1 << region->unit_shift)
+        if (slot_at(region, at)->handle)
+            status = DRIVER(cuMemSetAccess, at, region_page(region, at).bytes, &access, 1);
     return status;
 }

@@ -51,9 +51,19 @@ static inline uint64_t round_up(uint64_t value, uint64_t unit)
     return round_down(value + unit - 1, unit);
 }
 
+static inline uint64_t clamp_u64(uint64_t value, uint64_t least, uint64_t most)
+{
+    return max_u64(least, min_u64(value, most));
+}
+
 static inline unsigned log2_floor(uint64_t value)
 {
     return 63U - (unsigned)__builtin_clzll(value | 1);
+}
+
+static inline uint64_t power_of_two_floor(uint64_t value)
+{
+    return (uint64_t)1 << log2_floor(value);
 }
 
 static inline uint64_t power_of_two_ceil(uint64_t value)

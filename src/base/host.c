@@ -99,6 +99,20 @@ void *host_grow(void *memory, size_t old_bytes, size_t new_bytes)
     return grown;
 }
 
+bool host_reserve(void *items, size_t *capacity, size_t needed, size_t item_bytes)
+{
+    enum { FEWEST = 8 };
+    void *array;
+    size_t wanted = power_of_two_ceil(max_u64(needed, FEWEST));
+    memcpy(&array, items, sizeof array);
+    array = host_grow(array, *capacity * item_bytes, wanted * item_bytes);
+    if (!array)
+        return false;
+    memcpy(items, &array, sizeof array);
+    *capacity = wanted;
+    return true;
+}
+
 uint64_t host_bytes_in_use(void)
 {
     return atomic_load(&bytes_in_use);

@@ -11,6 +11,11 @@ void host_free(void *memory, size_t bytes);
 /* A zero-extended copy that replaces memory, or NULL with memory untouched. */
 void *host_grow(void *memory, size_t old_bytes, size_t new_bytes);
 
+/* Makes room for at least needed items in an array, by doubling. False leaves it as it was. */
+#define HOST_RESERVE(items, capacity, needed) \
+    (likely((needed) <= (capacity)) || host_reserve(&(items), &(capacity), (needed), sizeof *(items)))
+bool host_reserve(void *items, size_t *capacity, size_t needed, size_t item_bytes);
+
 uint64_t host_bytes_in_use(void);
 /* "jemalloc (the process's)", "jemalloc (built in)" or "libc". */
 const char *host_allocator_name(void);

@@ -3,14 +3,11 @@
 #include <sched.h>
 #include <time.h>
 
-/* Each look at a lock takes its cache line from the holder, so they are a few pauses apart. Most holders are
- * back long before a sleep would end, so a waiter sleeps only after many yields. */
-enum { SPIN_STEPS = 50, STEP_PAUSES = 8, YIELD_STEPS = 500, SLEEP_NS = 50000 };
+/* Each look at a lock takes its cache line from the holder, so the pauses between looks double. Most holders
+ * are back long before a sleep would end, so a waiter sleeps only after many yields. */
+enum { SPIN_STEPS = 12, FIRST_PAUSES = 4, MOST_PAUSES = 256, YIELD_STEPS = 500, SLEEP_NS = 50000 };
 
-/* A write takes the line altogether, so a waiter asks for the lock only once the hold has proved long. */
-enum { PATIENT_STEPS = 2 };
-
-void spin(unsigned pauses)
+static void spin(uint64_t pauses)
 {
     while (pauses--) {
 #if defined(__x86_64__)
@@ -24,7 +21,7 @@ void spin(unsigned pauses)
 void back_off(unsigned step)
 {
     if (step < SPIN_STEPS)
-        spin(STEP_PAUSES);
+        spin(min_u64((uint64_t)FIRST_PAUSES << step, MOST_PAUSES));
     else if (step < SPIN_STEPS + YIELD_STEPS)
         sched_yield();
     else
@@ -33,23 +30,31 @@ void back_off(unsigned step)
 
 void lock_wait(struct lock *lock)
 {
+    unsigned step = 0;
     /* The relaxed look keeps the cache line shared until an exchange may succeed. */
-    for (unsigned step = 0; atomic_load_explicit(&lock->held, memory_order_relaxed) ||
-                            atomic_exchange_explicit(&lock->held, true, memory_order_acquire);
-         step++) {
-        if (step >= PATIENT_STEPS && !atomic_load_explicit(&lock->wanted, memory_order_relaxed))
-            atomic_store_explicit(&lock->wanted, true, memory_order_relaxed);
-        back_off(step);
-    }
-    atomic_store_explicit(&lock->wanted, false, memory_order_relaxed); /* other waiters raise it again */
+    do {
+        back_off(step++);
+    } while (atomic_load_explicit(&lock->held, memory_order_relaxed) ||
+             atomic_exchange_explicit(&lock->held, true, memory_order_acquire));
 }
 
-void lock_give_way(struct lock *lock)
+#ifndef NDEBUG
+_Thread_local unsigned held_ranks;
+
+bool holds_no_lock_from(enum lock_rank rank)
 {
-    if (!atomic_load_explicit(&lock->wanted, memory_order_relaxed))
-        return;
-    atomic_store_explicit(&lock->wanted, false, memory_order_relaxed);
-    lock_release(lock);
-    spin(2 * STEP_PAUSES); /* time for a waiter's next look */
-    lock_take(lock);
+    return held_ranks >> rank == 0;
 }
+
+void rank_acquire(enum lock_rank rank)
+{
+    assert(holds_no_lock_from(rank));
+    held_ranks |= (unsigned)(rank != RANK_NONE) << rank;
+}
+
+void rank_release(enum lock_rank rank)
+{
+    assert(rank == RANK_NONE || held_ranks >> rank & 1);
+    held_ranks &= ~(1U << rank);
+}
+#endif

@@ -1,5 +1,7 @@
 #include "base/process.h"
 
+#include "base/lock.h"
+
 #include <forebay/forebay.h>
 
 #include <pthread.h>
@@ -89,6 +91,7 @@ void forebay_set_wait_hook(void (*hook)(void))
 void process_may_wait(void)
 {
     void (*hook)(void) = atomic_load(&wait_hook);
+    assert(holds_no_lock_from(RANK_REGISTRY));
     if (hook)
         hook();
 }

@@ -15,9 +15,9 @@ struct bins {
 /* Numbers sizes in order, with 2^step_bits classes to each power of two. */
 ALWAYS_INLINE unsigned size_class(uint64_t bytes, unsigned step_bits)
 {
-    uint64_t grains = bytes >> GRAIN_SHIFT;
-    unsigned shift = log2_floor(grains | (1U << step_bits)) - step_bits;
-    return (shift << step_bits) + (unsigned)(grains >> shift);
+    uint64_t quanta = bytes >> QUANTUM_SHIFT;
+    unsigned shift = log2_floor(quanta | (1U << step_bits)) - step_bits;
+    return (shift << step_bits) + (unsigned)(quanta >> shift);
 }
 
 ALWAYS_INLINE unsigned bin_of(uint64_t bytes)
@@ -76,6 +76,13 @@ ALWAYS_INLINE struct block *bins_first(const struct bins *bins, uint64_t bytes)
 static inline struct block *bins_next(const struct bins *bins, const struct block *block)
 {
     return block->next ? block->next : bins_above(bins, block->bin);
+}
+
+/* A block of the highest bin that is not empty, or NULL. */
+static inline struct block *bins_highest(const struct bins *bins)
+{
+    unsigned word = log2_floor(bins->words);
+    return bins->heads[word * BIN_WORD_BITS + log2_floor(bins->filled[word])];
 }
 
 /* A block of at least bytes, close to the best fit, or NULL. Only the bin of bytes can hold a smaller one. */

@@ -4,25 +4,17 @@
 
 #include "base/base.h"
 
-#define GRAIN_BYTES ((uint64_t)256)
-#define GRAIN_SHIFT 8
+/* Every block's address and size are multiples of the quantum. */
+#define QUANTUM_BYTES ((uint64_t)256)
+#define QUANTUM_SHIFT 8
 #define MAX_BLOCK_BYTES ((uint64_t)1 << 42)
 
-/* Small and large blocks live apart, so that a small one cannot pin the middle of a large hole. */
+/* A smaller block comes from its lane's heap, and any other from the commons. */
 #define LARGE_BYTES MIB
-enum side { SIDE_SMALL, SIDE_LARGE, SIDES };
-
-static inline enum side side_of(uint64_t bytes)
-{
-    return bytes < LARGE_BYTES ? SIDE_SMALL : SIDE_LARGE;
-}
 
 enum block_state {
-    BLOCK_FREE,    /* in bins, merged with its free neighbours */
-    BLOCK_TAKEN,   /* in the table, whose entry says more */
-    BLOCK_EDGE,    /* no bytes: marks where a span may be joined to another; in the table */
-    BLOCK_COOLING, /* commons only: free, behind stamps */
-    BLOCK_UNMAPPED /* commons only: addresses with no pages */
+    BLOCK_FREE, /* in bins, merged with its free neighbours */
+    BLOCK_TAKEN /* in a heap's table, whose entry says more. The commons numbers more states after this */
 };
 
 struct use;
@@ -41,7 +33,6 @@ struct block {
     uint32_t number; /* among its heap's records */
     uint16_t bin;
     uint8_t state;
-    uint8_t side; /* in the commons: its region's */
 };
 
 _Static_assert(sizeof(struct block) == CACHE_LINE_BYTES, "a block fills one cache line");
@@ -51,7 +42,7 @@ static inline uint64_t block_end(const struct block *block)
     return block->address + block->bytes;
 }
 
-/* Makes them neighbours. Either may be NULL, which ends the other's span or run. */
+/* Makes them neighbours. Either may be NULL, which ends the other's span. */
 static inline void block_join(struct block *before, struct block *after)
 {
     if (before)

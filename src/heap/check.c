@@ -5,8 +5,8 @@ static const char *check_neighbours(const struct block *block)
 {
     const struct block *before = block->before;
     const struct block *after = block->after;
-    if (!block->bytes || (block->address | block->bytes) % GRAIN_BYTES)
-        return "a block is empty or not a whole number of grains";
+    if (!block->bytes || (block->address | block->bytes) % QUANTUM_BYTES)
+        return "a block is empty or not a whole number of quanta";
     if (before && (before->after != block || block_end(before) != block->address))
         return "a block does not touch the one before it";
     if (after && (after->before != block || after->address != block_end(block)))
@@ -36,25 +36,25 @@ static const char *check_bins(const struct bins *bins, uint64_t *bytes)
     return NULL;
 }
 
-static const char *check_table(const struct heap *heap, uint64_t *bytes, size_t *shelved)
+static const char *check_table(const struct heap *heap, uint64_t *bytes, size_t *cached)
 {
     const struct table *table = &heap->table;
     size_t count = 0;
-    size_t used = 0;
-    for (const struct entry *entry = table->entries; entry < table->entries + table_slots(table); entry++) {
-        used += entry->key != 0;
-        if (!entry->key || (entry->key & TAG_MASK) == TAG_NONE)
+    size_t used = 1; /* the bare slot */
+    EACH_ENTRY (entry, table) {
+        uint64_t key = entry_key(entry);
+        used += key != 0;
+        if (key <= ENTRY_REMOVED)
             continue;
         const struct block *block = heap_record(heap, entry);
-        const char *fault = entry->key & TAG_MASK ? NULL : check_neighbours(block);
+        const char *fault = check_neighbours(block);
         if (fault)
             return fault;
-        if (block->state != (entry->key & TAG_MASK ? BLOCK_EDGE : BLOCK_TAKEN) ||
-            block->address != entry_address(entry) || block->bytes != heap_block_bytes(heap, entry) ||
-            table_find(table, entry->key & ENTRY_NAME_MASK) != entry)
+        if (block->state != BLOCK_TAKEN || block->address != key_address(key) ||
+            block->bytes != key_bytes(key) || table_find(table, block->address) != entry)
             return "an entry disagrees with its block, or cannot be found";
         *bytes += block->bytes;
-        *shelved += (entry->key & ENTRY_SHELVED) != 0;
+        *cached += (key & ENTRY_CACHED) != 0;
         count++;
     }
     return count == table->count && used == table->used ? NULL : "the table has miscounted";
@@ -64,20 +64,20 @@ const char *heap_check(const struct heap *heap)
 {
     const struct entry *entries = heap->table.entries;
     uint64_t bytes = 0;
-    size_t shelved = 0;
-    const char *fault = check_table(heap, &bytes, &shelved);
-    for (int side = 0; side < SIDES && !fault; side++)
-        fault = check_bins(&heap->bins[side], &bytes);
+    size_t cached = 0;
+    const char *fault = check_table(heap, &bytes, &cached);
+    if (!fault)
+        fault = check_bins(&heap->bins, &bytes);
     if (fault)
         return fault;
-    for (unsigned shelf = 0; shelf < SHELVES; shelf++)
-        for (uint32_t slot = heap->shelves[shelf].top; slot != BARE_SLOT; slot = entries[slot].extra) {
-            if (!(entries[slot].key & ENTRY_SHELVED) ||
-                size_class(entry_small_bytes(&entries[slot]), SHELF_STEP_BITS) != shelf)
-                return "a block is on the wrong shelf";
-            shelved--;
+    for (unsigned number = 0; number < CLASSES; number++)
+        for (uint32_t slot = heap->classes[number].top; slot != BARE_SLOT; slot = entries[slot].extra) {
+            uint64_t key = entry_key(&entries[slot]);
+            if (!(key & ENTRY_CACHED) || size_class(key_bytes(key), CLASS_STEP_BITS) != number)
+                return "a block is in the cache of the wrong size class";
+            cached--;
         }
-    if (shelved)
-        return "a shelved block is on no shelf";
-    return bytes == heap_held_bytes(heap) ? NULL : "a heap's blocks do not add up to what it holds";
+    if (cached)
+        return "a cached block is in no cache";
+    return bytes == heap->held_bytes ? NULL : "a heap's blocks do not add up to what it holds";
 }

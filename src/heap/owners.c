@@ -2,7 +2,7 @@
 
 #include "base/host.h"
 
-#define ROOT_SHIFT (GRAIN_SHIFT + OWNERS_BITS * OWNERS_LEVELS)
+#define ROOT_SHIFT (QUANTUM_SHIFT + OWNERS_BITS * OWNERS_LEVELS)
 
 static struct owners_node *node_of(uintptr_t entry)
 {
@@ -88,7 +88,7 @@ void owners_set(struct owners *owners, uint64_t address, uint64_t bytes, void *o
 void *owners_find(const struct owners *owners, uint64_t address)
 {
     uintptr_t entry = atomic_load_explicit(&owners->root, memory_order_acquire);
-    for (unsigned shift = ROOT_SHIFT; entry & 1 && shift > GRAIN_SHIFT;) {
+    for (unsigned shift = ROOT_SHIFT; entry & 1 && shift > QUANTUM_SHIFT;) {
         shift -= OWNERS_BITS;
         entry = atomic_load_explicit(&node_of(entry)->entries[(address >> shift) % OWNERS_FAN],
                                      memory_order_acquire);

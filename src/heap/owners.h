@@ -23,7 +23,8 @@ struct owners {
     struct owners_node *made;
 };
 
-/* Call before each owners_set. False when host memory is out. */
+/* Call before each owners_set, unless the last one on any of those addresses was of exactly the same range.
+ * False when host memory is out. */
 bool owners_reserve(struct owners *owners);
 /* owner is an even address. */
 void owners_set(struct owners *owners, uint64_t address, uint64_t bytes, void *owner);

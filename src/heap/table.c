@@ -18,7 +18,7 @@ static void start(struct table *table, struct entry *entries, size_t slots)
                             .used = 1,
                             .most_used = most_used(slots),
                             .first = table->first};
-    entries[BARE_SLOT].key = TAG_NONE | ENTRY_REUSED;
+    entry_set_key(&entries[BARE_SLOT], ENTRY_REMOVED | ENTRY_REUSED);
 }
 
 void table_init(struct table *table, struct entry *first)
@@ -47,9 +47,9 @@ bool table_rebuild(struct table *table)
         return false;
     struct table rebuilt = *table;
     start(&rebuilt, entries, slots);
-    for (const struct entry *old = table->entries; old < table->entries + table_slots(table); old++)
-        if (old->key && (old->key & TAG_MASK) != TAG_NONE)
-            table_insert(&rebuilt, old->key, old->record)->extra = old->extra;
+    EACH_ENTRY (old, table)
+        if (entry_key(old) > ENTRY_REMOVED)
+            table_insert(&rebuilt, entry_key(old), old->record, old->extra);
     table_clear(table);
     *table = rebuilt;
     return true;

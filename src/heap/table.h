@@ -1,41 +1,36 @@
 /* The pointer map of one heap: an entry for each block that has been handed out, by address.
  *
  * An entry holds all that the usual alloc and free need, so they touch one cache line of the map and never
- * the block's record. Entries are found by linear probing, and move only in table_rebuild. */
+ * the block's record. Entries are found by linear probing, and move only in table_rebuild.
+ *
+ * One thread at a time changes the table. Beside it, and outside a rebuild, any thread may find a live entry
+ * and claim it: the slots that lead to a live entry are never emptied. */
 #ifndef FOREBAY_HEAP_TABLE_H
 #define FOREBAY_HEAP_TABLE_H
 
 #include "heap/block.h"
 
 struct entry {
-    uint64_t key;    /* from the top: the address in grains, a small block's size in grains, and flags */
-    uint32_t record; /* its block's number */
-    uint32_t extra;  /* live: the bytes requested of a small block, or those not of a large one;
-                        shelved: the slot of the entry below */
+    _Atomic uint64_t key; /* from the top: the address in quanta, the size in quanta, and flags */
+    uint32_t record;      /* its block's number */
+    uint32_t extra;       /* live: the bytes requested; cached: the slot of the next entry of its class */
 };
 
 enum {
-    TAG_BLOCK = 0,
-    TAG_START_EDGE = 1,
-    TAG_END_EDGE = 2,
-    TAG_NONE = 3, /* alone, a removed entry that probes must still pass */
-    TAG_MASK = 3,
-    ENTRY_LIVE = 4,
-    ENTRY_SHELVED = 8, /* with neither: freed, and not yet usable by its heap */
-    ENTRY_REUSED = 16, /* taken from a shelf, so its record's seq is out of date */
-    /* The pool's own, of a live block. */
-    ENTRY_HAS_USES = 32,
-    ENTRY_OWNER_USES = 64, /* forebay_use named the lane that allocated */
-    ENTRY_GUARDED = 128,
+    ENTRY_REMOVED = 1, /* alone: a marker that probes must pass */
+    ENTRY_LIVE = 2,
+    ENTRY_CACHED = 4,      /* with neither: freed, and not yet usable by its heap */
+    ENTRY_REUSED = 8,      /* taken from a size-class cache, so its record's seq is out of date */
+    ENTRY_UNCACHABLE = 16, /* it must merge when it is freed */
+    ENTRY_USER_FLAG = 32,  /* this and the two above it are the user's, while the block is live */
     ENTRY_FLAGS = 255,
-    ENTRY_SIZE_SHIFT = 8,
     ENTRY_ADDRESS_SHIFT = 20
 };
 
-#define MAX_ADDRESS ((uint64_t)1 << (64 - ENTRY_ADDRESS_SHIFT + GRAIN_SHIFT))
-#define ENTRY_NAME_MASK (~(uint64_t)0 << ENTRY_ADDRESS_SHIFT | TAG_MASK)
+#define MAX_ADDRESS ((uint64_t)1 << (64 - ENTRY_ADDRESS_SHIFT + QUANTUM_SHIFT))
+#define ENTRY_NAME_MASK (~(uint64_t)0 << ENTRY_ADDRESS_SHIFT | ENTRY_REMOVED)
 
-/* Slot 0 is never used. Its entry has no size, so an empty shelf fails the same test as too small a block. */
+/* Slot 0 is never used. Its entry has no size, so an empty cache fails the same test as too small a block. */
 enum { TABLE_FIRST_SLOTS = 32, BARE_SLOT = 0 };
 
 struct table {
@@ -48,28 +43,50 @@ struct table {
     struct entry *first; /* TABLE_FIRST_SLOTS that outlive the table */
 };
 
+/* Relaxed: a key that is only read tells nothing about the rest of its entry. */
+ALWAYS_INLINE uint64_t entry_key(const struct entry *entry)
+{
+    return atomic_load_explicit(&entry->key, memory_order_relaxed);
+}
+
+/* Release, so that whoever claims a live entry sees its other fields. */
+ALWAYS_INLINE void entry_set_key(struct entry *entry, uint64_t key)
+{
+    atomic_store_explicit(&entry->key, key, memory_order_release);
+}
+
+/* Changes the key of an entry that is live and has none of the refused flags. Only one of two racing frees
+ * succeeds. Returns the old key, or 0. */
+ALWAYS_INLINE uint64_t entry_change(struct entry *entry, uint64_t refused, uint64_t cleared, uint64_t set)
+{
+    uint64_t key = entry_key(entry);
+    return likely((key & (refused | ENTRY_LIVE)) == ENTRY_LIVE) &&
+                   likely(atomic_compare_exchange_strong(&entry->key, &key, (key & ~cleared) | set))
+               ? key
+               : 0;
+}
+
 ALWAYS_INLINE uint64_t rotate_left(uint64_t value, unsigned bits)
 {
     return value << bits | value >> (64 - bits);
 }
 
-/* An address that is not a whole grain, or is past MAX_ADDRESS, gives a name that no block has. */
-ALWAYS_INLINE uint64_t entry_name(uint64_t address, unsigned tag)
+/* An address that is not a whole quantum, or is past MAX_ADDRESS, gives a name that no block has. */
+ALWAYS_INLINE uint64_t entry_name(uint64_t address)
 {
-    return rotate_left(address, ENTRY_ADDRESS_SHIFT - GRAIN_SHIFT) | tag;
+    return rotate_left(address, ENTRY_ADDRESS_SHIFT - QUANTUM_SHIFT);
 }
 
-ALWAYS_INLINE uint64_t entry_address(const struct entry *entry)
+ALWAYS_INLINE uint64_t key_address(uint64_t key)
 {
-    return entry->key >> ENTRY_ADDRESS_SHIFT << GRAIN_SHIFT;
+    return key >> ENTRY_ADDRESS_SHIFT << QUANTUM_SHIFT;
 }
 
-/* 0 for a large block, and for a small one that must stay off the shelves. */
-ALWAYS_INLINE uint64_t entry_small_bytes(const struct entry *entry)
+ALWAYS_INLINE uint64_t key_bytes(uint64_t key)
 {
-    _Static_assert(ENTRY_SIZE_SHIFT == GRAIN_SHIFT && LARGE_BYTES == 1 << ENTRY_ADDRESS_SHIFT,
+    _Static_assert(ENTRY_FLAGS < QUANTUM_BYTES && LARGE_BYTES == 1 << ENTRY_ADDRESS_SHIFT,
                    "sizes lie in place");
-    return entry->key & (LARGE_BYTES - GRAIN_BYTES);
+    return key & (LARGE_BYTES - QUANTUM_BYTES);
 }
 
 ALWAYS_INLINE size_t home_slot(uint64_t name, unsigned shift)
@@ -82,29 +99,32 @@ ALWAYS_INLINE size_t table_slots(const struct table *table)
     return (size_t)1 << (64 - table->shift);
 }
 
-ALWAYS_INLINE struct entry *table_find(const struct table *table, uint64_t name)
+/* The entry of the block that starts at address, in any state, or NULL. */
+ALWAYS_INLINE struct entry *table_find(const struct table *table, uint64_t address)
 {
+    uint64_t name = entry_name(address);
     for (size_t slot = home_slot(name, table->shift);; slot = (slot + 1) & (table_slots(table) - 1)) {
         struct entry *entry = &table->entries[slot];
-        if (likely((entry->key & ENTRY_NAME_MASK) == name))
+        uint64_t key = entry_key(entry);
+        if (likely((key & ENTRY_NAME_MASK) == name))
             return entry;
-        if (!entry->key)
+        if (!key)
             return NULL;
     }
 }
 
 /* There must be room, and no entry of that name. */
-ALWAYS_INLINE struct entry *table_insert(struct table *table, uint64_t key, uint32_t record)
+ALWAYS_INLINE void table_insert(struct table *table, uint64_t key, uint32_t record, uint32_t extra)
 {
     size_t slot = home_slot(key & ENTRY_NAME_MASK, table->shift);
-    while (unlikely(table->entries[slot].key > TAG_NONE))
+    while (unlikely(entry_key(&table->entries[slot]) > ENTRY_REMOVED))
         slot = (slot + 1) & (table_slots(table) - 1);
     struct entry *entry = &table->entries[slot];
-    table->used += !entry->key;
+    table->used += !entry_key(entry);
     table->count++;
-    entry->key = key;
     entry->record = record;
-    return entry;
+    entry->extra = extra;
+    entry_set_key(entry, key);
 }
 
 /* Leaves a marker for probes to pass, unless the next slot is empty. Then no probe goes further, so this slot
@@ -112,12 +132,13 @@ ALWAYS_INLINE struct entry *table_insert(struct table *table, uint64_t key, uint
 ALWAYS_INLINE void table_remove(struct table *table, struct entry *entry)
 {
     size_t slot = (size_t)(entry - table->entries);
-    bool ends_a_probe = !table->entries[(slot + 1) & (table_slots(table) - 1)].key;
-    entry->key = ends_a_probe ? 0 : TAG_NONE;
+    bool ends_a_probe = !entry_key(&table->entries[(slot + 1) & (table_slots(table) - 1)]);
+    entry_set_key(entry, ends_a_probe ? 0 : ENTRY_REMOVED);
     table->used -= ends_a_probe;
     table->count--;
-    while (unlikely(table->entries[--slot].key == TAG_NONE) && ends_a_probe) { /* stops at the bare slot */
-        table->entries[slot].key = 0;
+    /* This stops at the bare slot. */
+    while (unlikely(entry_key(&table->entries[--slot]) == ENTRY_REMOVED) && ends_a_probe) {
+        entry_set_key(&table->entries[slot], 0);
         table->used--;
     }
 }
@@ -130,9 +151,13 @@ ALWAYS_INLINE uintptr_t table_hint(const struct table *table)
 
 ALWAYS_INLINE void table_prefetch(uintptr_t hint, uint64_t address)
 {
-    size_t slot = home_slot(entry_name(address, TAG_BLOCK), hint % CACHE_LINE_BYTES);
+    size_t slot = home_slot(entry_name(address), hint % CACHE_LINE_BYTES);
     prefetch_to_write(round_down(hint, CACHE_LINE_BYTES) + slot * sizeof(struct entry));
 }
+
+#define EACH_ENTRY(name, table)                                                                        \
+    for (struct entry * (name) = (table)->entries + 1; (name) < (table)->entries + table_slots(table); \
+         (name)++)
 
 void table_init(struct table *table, struct entry *first);
 void table_clear(struct table *table);

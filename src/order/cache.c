@@ -1,69 +1,68 @@
-/* A shelf of idle streams and events for each context, and a table of those that users hold.
- * Shelves go by context id, so nothing from before a reset is ever handed out. */
+/* A store of idle streams and events for each context, and a table of those that users hold.
+ * Stores go by context id, so nothing from before a reset is ever handed out. */
 #include "order/cache.h"
 
 #include "base/error.h"
 #include "base/host.h"
 #include "base/process.h"
 
-#include <pthread.h>
-
 #define LEASE_BUCKET_BITS 12
 
+/* An idle stream holds about half a MiB of device memory. */
 static const size_t most_idle[CACHED_KINDS] = {[CACHED_STREAM] = 128, [CACHED_EVENT] = 1024};
 static const char *const kind_names[CACHED_KINDS] = {[CACHED_STREAM] = "stream", [CACHED_EVENT] = "event"};
 
-struct shelf {
+struct store {
     struct context context;
     struct cached *idle[CACHED_KINDS];
     size_t idle_count[CACHED_KINDS];
-    struct shelf *next;
+    struct store *next;
 };
 
-/* Guards the two below. Only driver calls that scale with threads are made under it. */
-static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct shelf *shelves;
+/* Guards the two below. It makes no driver call that waits. */
+static struct mutex cache_lock = MUTEX_OF_RANK(RANK_STREAM_CACHE);
+static struct store *stores;
 static struct cached *leases[1 << LEASE_BUCKET_BITS]; /* by handle, newest first */
 
-static struct shelf *find_shelf(const struct context *context)
+static struct store *find_store(const struct context *context)
 {
-    struct shelf *shelf = shelves;
-    while (shelf && shelf->context.id != context->id)
-        shelf = shelf->next;
-    return shelf;
+    struct store *store = stores;
+    while (store && store->context.id != context->id)
+        store = store->next;
+    return store;
 }
 
 /* Their handles died with the context, so only our records are left to free. */
-static void drop_dead_shelves(void)
+static void drop_dead_stores(void)
 {
-    for (struct shelf **link = &shelves; *link;) {
-        struct shelf *shelf = *link;
-        if (context_is_alive(&shelf->context)) {
-            link = &shelf->next;
+    for (struct store **link = &stores; *link;) {
+        struct store *store = *link;
+        if (context_is_alive(&store->context)) {
+            link = &store->next;
             continue;
         }
         for (int kind = 0; kind < CACHED_KINDS; kind++) {
-            while (shelf->idle[kind]) {
-                struct cached *item = shelf->idle[kind];
-                shelf->idle[kind] = item->next;
+            while (store->idle[kind]) {
+                struct cached *item = store->idle[kind];
+                store->idle[kind] = item->next;
                 host_free(item, sizeof *item);
             }
         }
-        *link = shelf->next;
-        host_free(shelf, sizeof *shelf);
+        *link = store->next;
+        host_free(store, sizeof *store);
     }
 }
 
-static struct shelf *add_shelf(const struct context *context)
+static struct store *add_store(const struct context *context)
 {
-    drop_dead_shelves();
-    struct shelf *shelf = host_alloc(sizeof *shelf);
-    if (shelf) {
-        shelf->context = *context;
-        shelf->next = shelves;
-        shelves = shelf;
+    drop_dead_stores();
+    struct store *store = host_alloc(sizeof *store);
+    if (store) {
+        store->context = *context;
+        store->next = stores;
+        stores = store;
     }
-    return shelf;
+    return store;
 }
 
 /* A stream released inside a capture stays part of it until the capture ends. */
@@ -75,15 +74,15 @@ static bool is_ready_for_reuse(const struct cached *item)
             capture == CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
-static struct cached *take_idle(struct shelf *shelf, enum cached_kind kind)
+static struct cached *take_idle(struct store *store, enum cached_kind kind)
 {
-    struct cached **link = &shelf->idle[kind];
+    struct cached **link = &store->idle[kind];
     while (*link && !is_ready_for_reuse(*link))
         link = &(*link)->next;
     struct cached *item = *link;
     if (item) {
         *link = item->next;
-        shelf->idle_count[kind]--;
+        store->idle_count[kind]--;
     }
     return item;
 }
@@ -109,16 +108,16 @@ static forebay_status create_handle(struct cached *item)
 
 forebay_status cache_take(const struct context *context, enum cached_kind kind, struct cached **taken)
 {
-    pthread_mutex_lock(&cache_lock);
-    struct shelf *shelf = find_shelf(context);
-    if (!shelf)
-        shelf = add_shelf(context);
-    *taken = shelf ? take_idle(shelf, kind) : NULL;
-    pthread_mutex_unlock(&cache_lock);
+    mutex_lock(&cache_lock);
+    struct store *store = find_store(context);
+    if (!store)
+        store = add_store(context);
+    *taken = store ? take_idle(store, kind) : NULL;
+    mutex_unlock(&cache_lock);
     if (*taken)
         return FOREBAY_OK;
 
-    struct cached *item = shelf ? host_alloc(sizeof *item) : NULL;
+    struct cached *item = store ? host_alloc(sizeof *item) : NULL;
     if (!item)
         return fail_host_memory();
     item->kind = kind;
@@ -144,23 +143,23 @@ void cache_discard(struct cached *item)
     host_free(item, sizeof *item);
 }
 
-static bool shelve(struct cached *item)
+static bool keep_idle(struct cached *item)
 {
-    pthread_mutex_lock(&cache_lock);
-    struct shelf *shelf = find_shelf(&item->context);
-    bool has_room = shelf && shelf->idle_count[item->kind] < most_idle[item->kind];
+    mutex_lock(&cache_lock);
+    struct store *store = find_store(&item->context);
+    bool has_room = store && store->idle_count[item->kind] < most_idle[item->kind];
     if (has_room) {
-        item->next = shelf->idle[item->kind];
-        shelf->idle[item->kind] = item;
-        shelf->idle_count[item->kind]++;
+        item->next = store->idle[item->kind];
+        store->idle[item->kind] = item;
+        store->idle_count[item->kind]++;
     }
-    pthread_mutex_unlock(&cache_lock);
+    mutex_unlock(&cache_lock);
     return has_room;
 }
 
 void cache_put(struct cached *item)
 {
-    if (process_is_over() || !shelve(item)) /* a forked child may have inherited the lock held */
+    if (process_is_over() || !keep_idle(item)) /* a forked child may have inherited the lock held */
         cache_discard(item);
 }
 
@@ -181,26 +180,45 @@ static forebay_status acquire(int device, enum cached_kind kind, void **handle)
     if (status)
         return status;
     *handle = item->handle;
-    pthread_mutex_lock(&cache_lock);
+    mutex_lock(&cache_lock);
     item->next = *bucket_of(item->handle);
     *bucket_of(item->handle) = item;
-    pthread_mutex_unlock(&cache_lock);
+    mutex_unlock(&cache_lock);
     return FOREBAY_OK;
 }
 
+static bool has_stream(const struct cached *item, const struct context *context, CUstream stream)
+{
+    while (item && (item->handle != stream || item->kind != CACHED_STREAM || item->context.id != context->id))
+        item = item->next;
+    return item != NULL;
+}
+
+bool cache_with_stream(const struct context *context, CUstream stream, void (*use)(void *), void *user)
+{
+    mutex_lock(&cache_lock);
+    const struct store *store = find_store(context);
+    bool ours = has_stream(*bucket_of(stream), context, stream) ||
+                (store && has_stream(store->idle[CACHED_STREAM], context, stream));
+    if (ours && use)
+        use(user);
+    mutex_unlock(&cache_lock);
+    return ours;
+}
+
 /* After a reset a new handle may equal a dead one that is still held. Ending the oldest lease first keeps
- * the live one off the shelf until both holders are done. */
+ * the live one off the store until both holders are done. */
 static struct cached *end_lease(enum cached_kind kind, const void *handle)
 {
     struct cached **oldest = NULL;
-    pthread_mutex_lock(&cache_lock);
+    mutex_lock(&cache_lock);
     for (struct cached **link = bucket_of(handle); *link; link = &(*link)->next)
         if ((*link)->handle == handle && (*link)->kind == kind)
             oldest = link;
     struct cached *item = oldest ? *oldest : NULL;
     if (item)
         *oldest = item->next;
-    pthread_mutex_unlock(&cache_lock);
+    mutex_unlock(&cache_lock);
     return item;
 }
 

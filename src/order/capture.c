@@ -14,10 +14,11 @@ struct witness {
     CUevent event;
 };
 
-/* Guards both, and is held across a wide fence, so that a hold waits for one that has begun. */
-static pthread_mutex_t captures = PTHREAD_MUTEX_INITIALIZER;
+/* Guards the two below it. It is not held across a wide fence, which may wait for a whole device. */
+static struct mutex captures = MUTEX_OF_RANK(RANK_CAPTURES);
 static struct witness *witnesses;
 static uint64_t holds;
+static atomic_uint fences_in_progress; /* raised under the lock, and only while there is no hold */
 
 static void CUDA_CB graph_is_gone(void *argument)
 {
@@ -97,39 +98,39 @@ static forebay_status watch_locked(const struct context *context, CUstream strea
 
 forebay_status capture_watch(const struct context *context, CUstream stream, uint64_t capture_id)
 {
-    pthread_mutex_lock(&captures);
+    mutex_lock(&captures);
     forebay_status status = watch_locked(context, stream, capture_id);
-    pthread_mutex_unlock(&captures);
+    mutex_unlock(&captures);
     return status;
 }
 
 enum capture_state capture_state(const struct context *context, uint64_t capture_id)
 {
     enum capture_state state = CAPTURE_ENDED;
-    pthread_mutex_lock(&captures);
+    mutex_lock(&captures);
     for (struct witness *witness = witnesses; witness && state == CAPTURE_ENDED; witness = witness->next)
         if (witness->context.id == context->id && witness->capture_id == capture_id)
             state = ask(witness);
-    pthread_mutex_unlock(&captures);
+    mutex_unlock(&captures);
     return state;
 }
 
 bool wide_fence_begin(const struct context *context, enum wide_fence fence)
 {
-    pthread_mutex_lock(&captures);
+    mutex_lock(&captures);
     bool allowed = holds == 0;
     for (struct witness *witness = witnesses; witness && allowed && fence == WIDE_CONTEXT;
          witness = witness->next)
         allowed = witness->context.id != context->id || ask(witness) == CAPTURE_ENDED;
-    if (allowed && no_blocking_stream_captures())
-        return true;
-    pthread_mutex_unlock(&captures);
-    return false;
+    allowed = allowed && no_blocking_stream_captures();
+    atomic_fetch_add(&fences_in_progress, allowed);
+    mutex_unlock(&captures);
+    return allowed;
 }
 
 void wide_fence_end(void)
 {
-    pthread_mutex_unlock(&captures);
+    atomic_fetch_sub(&fences_in_progress, 1);
 }
 
 /* A forked child makes no fence, and may have inherited the lock held. */
@@ -137,16 +138,18 @@ void forebay_wide_fences_hold(void)
 {
     if (process_is_forked())
         return;
-    pthread_mutex_lock(&captures);
+    mutex_lock(&captures);
     holds++;
-    pthread_mutex_unlock(&captures);
+    mutex_unlock(&captures);
+    for (unsigned step = 0; atomic_load(&fences_in_progress); step++)
+        back_off(step);
 }
 
 void forebay_wide_fences_release(void)
 {
     if (process_is_forked())
         return;
-    pthread_mutex_lock(&captures);
+    mutex_lock(&captures);
     holds -= holds > 0;
-    pthread_mutex_unlock(&captures);
+    mutex_unlock(&captures);
 }

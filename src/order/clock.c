@@ -35,7 +35,7 @@ static forebay_status get_event(struct event_stock *stock, CUevent *event)
 void clock_init(struct clock *clock)
 {
     atomic_init(&clock->next, 1);
-    pthread_mutex_init(&clock->recording, NULL);
+    clock->recording = (struct mutex)MUTEX_OF_RANK(RANK_RECORDING);
 }
 
 void clock_destroy(struct clock *clock, bool context_alive)
@@ -43,7 +43,6 @@ void clock_destroy(struct clock *clock, bool context_alive)
     for (unsigned i = 0; i < CLOCK_SLOTS && context_alive; i++)
         if (clock->slots[i].event)
             driver.cuEventDestroy(clock->slots[i].event);
-    pthread_mutex_destroy(&clock->recording);
 }
 
 /* A finished slot if there is one, so that few events are made; else the oldest that is not watched. */
@@ -87,6 +86,8 @@ static forebay_status record_in(struct clock *clock, struct clock_slot *slot, CU
     }
     atomic_store(&slot->seq, seq);
     atomic_raise(&clock->recorded, seq);
+    if (clock->stock)
+        atomic_fetch_add(&clock->stock->records, 1);
     return FOREBAY_OK;
 }
 
@@ -98,16 +99,16 @@ bool clock_is_closed(const struct clock *clock)
 
 forebay_status clock_record(struct clock *clock, CUstream stream, CUcontext context)
 {
-    pthread_mutex_lock(&clock->recording);
+    mutex_lock(&clock->recording);
     forebay_status status =
         clock_is_closed(clock) ? FOREBAY_OK : record_in(clock, slot_to_record(clock), stream, context);
-    pthread_mutex_unlock(&clock->recording);
+    mutex_unlock(&clock->recording);
     return status;
 }
 
 forebay_status clock_close(struct clock *clock, CUstream stream)
 {
-    pthread_mutex_lock(&clock->recording);
+    mutex_lock(&clock->recording);
     struct clock_slot *slot = slot_to_record(clock);
     forebay_status status = record_in(clock, slot, stream, NULL);
     if (!status) {
@@ -115,7 +116,7 @@ forebay_status clock_close(struct clock *clock, CUstream stream)
         atomic_store(&slot->seq, seq);
         atomic_raise(&clock->recorded, seq);
     }
-    pthread_mutex_unlock(&clock->recording);
+    mutex_unlock(&clock->recording);
     return status;
 }
 
@@ -127,9 +128,9 @@ void clock_reopen(struct clock *clock)
 
 uint64_t clock_issue(struct clock *clock)
 {
-    pthread_mutex_lock(&clock->recording);
+    mutex_lock(&clock->recording);
     uint64_t seq = clock_is_closed(clock) ? atomic_load(&clock->next) : issue(clock);
-    pthread_mutex_unlock(&clock->recording);
+    mutex_unlock(&clock->recording);
     return seq;
 }
 
@@ -176,6 +177,7 @@ uint64_t stamp_first_alike(struct stamp stamp)
 
 static bool query(struct clock *clock, const struct clock_slot *slot, uint64_t seq)
 {
+    assert(holds_no_lock_from(RANK_LANE));
     if (driver.cuEventQuery(slot->event) != CUDA_SUCCESS)
         return false;
     clock_finish(clock, seq);
@@ -209,6 +211,7 @@ static forebay_status wait_for(struct stamp stamp, CUstream stream)
     if (stamp_is_done(stamp))
         return FOREBAY_OK;
     assert(slot); /* the stamp is recorded, and a slot's number only rises */
+    assert(holds_no_lock_from(RANK_LANE));
     if (stream)
         return DRIVER(cuStreamWaitEvent, stream, slot->event, 0);
     forebay_status status = DRIVER(cuEventSynchronize, slot->event);

@@ -6,15 +6,15 @@
 #ifndef FOREBAY_ORDER_CLOCK_H
 #define FOREBAY_ORDER_CLOCK_H
 
+#include "base/lock.h"
 #include "driver/driver.h"
-
-#include <pthread.h>
 
 enum { CLOCK_SLOTS = 6 };
 
 /* Events made beforehand, for the clocks that share the stock. Making an event waits for every blocking
  * copy in progress on other threads, which can take milliseconds; recording one does not. */
 struct event_stock {
+    _Atomic uint64_t records; /* made by those clocks so far */
     atomic_uint left;
     CUevent events[16 * CLOCK_SLOTS];
 };
@@ -31,6 +31,7 @@ struct clock {
     _Atomic uint64_t next;
     _Atomic uint64_t wanted; /* the highest stamp given out */
     atomic_bool asked;       /* another lane wants a record at this one's next call */
+    atomic_bool of_graph;    /* it stands still until its graph is gone, and nothing may record on it */
 
     OWN_LINE _Atomic uint64_t recorded;
     _Atomic uint64_t done;
@@ -41,7 +42,7 @@ struct clock {
         _Atomic uint64_t seq; /* 0 until event is made and recorded */
         CUevent event;
     } slots[CLOCK_SLOTS];
-    pthread_mutex_t recording;
+    struct mutex recording;
     struct event_stock *stock; /* or NULL; set before the clock is shared */
 };
 

@@ -1,67 +1,43 @@
 /* Allocation: the fast path, and the careful one behind it. */
 #include "base/error.h"
-#include "base/host.h"
-#include "pool/call.h"
-#include "pool/observe.h"
-#include "pool/reclaim.h"
+#include "pool/pool.h"
+#include "stream/fast.h"
 
 #include <stdio.h>
 
 #define MAX_ALIGNMENT (2 * MIB)
 
-/* A block that is not from the stream's own lane remembers which stream asked for it. */
-static struct use *origin_use(struct lane *origin)
-{
-    struct use *use = host_alloc(sizeof *use);
-    if (use)
-        *use = (struct use){
-            .lane = origin, .origin = true, .origin_only = origin->kind != FOREBAY_LANE_PER_THREAD};
-    return use;
-}
+static _Thread_local bool in_handler;
 
-static void observe(struct call *call, struct lane *lane, uint64_t address, uint64_t bytes)
+static forebay_status alloc_in_call(forebay_pool *pool, struct call *call, const struct request *request,
+                                    void **ptr)
 {
-    struct observed seen = {
-        .address = address, .bytes = bytes, .stream = call->stream, .capturing = call->capturing};
-    if (observe_alloc(call->pool->observer, &seen)) {
-        lock_take(&lane->lock);
-        heap_find(&lane->heap, address)->key |= ENTRY_GUARDED;
-        lock_release(&lane->lock);
-    }
-}
-
-static forebay_status alloc_in_call(struct call *call, const struct request *request, void **ptr)
-{
-    forebay_pool *pool = call->pool;
+    const struct lane_name *name = lane_name(call->lane);
     /* A ready-now block suits any stream: another context's, or one whose capture has broken. */
-    bool graph = call->lane->kind == FOREBAY_LANE_GRAPH && !call->guest;
-    bool ready = !graph && (call->guest || call->capturing || pool_care(pool) & CARE_READY_ONLY);
-    struct lane *lane = ready ? pool->ready : call->lane;
-    struct lane *origin = call->lane->real ? call->lane->real : call->lane;
-    struct use *use = origin == lane ? NULL : origin_use(origin);
+    bool graph = name->kind == FOREBAY_LANE_GRAPH && !call->guest;
+    bool ready = !graph && (call->guest || call->capturing || pool_has_flag(pool, SLOW_READY_ONLY));
+    struct lane *lane = ready ? streams_ready_lane(&pool->streams) : call->lane;
+    struct lane *origin = name->real ? name->real : call->lane;
+    struct use *use = origin == lane ? NULL : use_of_origin(origin);
     if (origin != lane && !use)
         return fail_host_memory();
 
-    lock_take(&lane->lock);
-    struct entry *entry =
-        heap_take_aligned(&lane->heap, request->bytes, request->requested_bytes, request->alignment);
-    uint64_t address = entry ? lane_hand_out(lane, entry, request->requested_bytes) : 0;
-    lock_release(&lane->lock);
-    forebay_status status = address ? FOREBAY_OK : lane_miss(call, lane, request, &address);
+    uint64_t address = 0;
+    forebay_status status = reclaim_miss(pool->reclaim, call, lane, request, &address);
     if (status) {
-        host_free(use, sizeof *use);
+        use_discard(use);
         return status;
     }
-    if (use) {
-        lock_take(&lane->lock);
-        lane_add_use(lane, heap_find(&lane->heap, address), use);
-        lock_release(&lane->lock);
-    }
-    if (clock_is_asked(&call->lane->clock) && call->can_queue)
-        lane_tend(call);
-    if (pool->observer)
-        observe(call, lane, address, request->requested_bytes);
-    thread_note(pool, (int64_t)round_up(request->requested_bytes, GRAIN_BYTES));
+    if (call->can_queue && clock_is_asked(lane_clock(call->lane)))
+        pool_maintain(pool, call);
+    struct observed seen = {.address = address,
+                            .bytes = request->requested_bytes,
+                            .stream = call->stream,
+                            .capturing = call->capturing};
+    bool guarded = pool->observer && observe_alloc(pool->observer, &seen);
+    if (use || guarded)
+        lanes_mark_block(pool->lanes, address, use, guarded);
+    scopes_note(pool, (int64_t)round_up(request->requested_bytes, QUANTUM_BYTES));
     *ptr = (void *)(uintptr_t)address;
     return FOREBAY_OK;
 }
@@ -69,16 +45,30 @@ static forebay_status alloc_in_call(struct call *call, const struct request *req
 /* Counts down option fail_nth. */
 static bool is_told_to_refuse(forebay_pool *pool)
 {
-    uint64_t left = pool_care(pool) & CARE_FAIL_NTH ? atomic_load(&pool->calls_to_refusal) : 0;
+    uint64_t left = pool_has_flag(pool, SLOW_FAIL_NTH) ? atomic_load(&pool->calls_to_refusal) : 0;
     while (left && !atomic_compare_exchange_weak(&pool->calls_to_refusal, &left, left - 1)) {
     }
     if (left != 1)
         return false;
-    pthread_mutex_lock(&pool->lock); /* against a new countdown */
-    if (!atomic_load(&pool->calls_to_refusal))
-        atomic_fetch_and(&pool->care, ~(unsigned)CARE_FAIL_NTH);
-    pthread_mutex_unlock(&pool->lock);
+    mutex_lock(&pool->settings_lock); /* against a new countdown */
+    streams_set_flag(&pool->streams, SLOW_FAIL_NTH, atomic_load(&pool->calls_to_refusal) != 0);
+    mutex_unlock(&pool->settings_lock);
     return true;
+}
+
+static forebay_status try_once(forebay_pool *pool, const struct request *request, forebay_stream stream,
+                               bool first, void **ptr)
+{
+    struct call call;
+    forebay_status status = call_begin(&call, &pool->streams, stream);
+    if (status)
+        return status;
+    status = first && is_told_to_refuse(pool)
+                 ? fail(FOREBAY_E_OUT_OF_MEMORY, "out of memory: option fail_nth refused this request for %s",
+                        size_text(request->requested_bytes).text)
+                 : alloc_in_call(pool, &call, request, ptr);
+    call_end(&call);
+    return status;
 }
 
 static bool is_refusal(forebay_status status)
@@ -86,56 +76,61 @@ static bool is_refusal(forebay_status status)
     return status == FOREBAY_E_OUT_OF_MEMORY || status == FOREBAY_E_FENCE_FORBIDDEN;
 }
 
-/* Whether to try again. The handler's own calls must not replace the refusal's message. */
-static bool handler_retries(forebay_pool *pool, forebay_status status, size_t bytes, unsigned attempt)
+struct spill {
+    unsigned attempt;
+    struct waiter waiter;
+};
+
+/* Runs the out-of-memory handler, and returns whether to try again. If the request has failed, it waits
+ * meanwhile for what is freed, and the handler's own calls must not replace the refusal's message. */
+static bool ask_handler(forebay_pool *pool, const struct request *request, forebay_status failure,
+                        struct spill *spill)
 {
     char message[1024];
-    pthread_mutex_lock(&pool->lock);
+    mutex_lock(&pool->settings_lock);
     forebay_oom_handler handler = pool->handler;
     void *user = pool->handler_user;
-    pthread_mutex_unlock(&pool->lock);
-    if (!handler || this_thread.in_handler)
+    mutex_unlock(&pool->settings_lock);
+    if (!handler)
         return false;
     (void)snprintf(message, sizeof message, "%s", forebay_last_error());
-    this_thread.in_handler = true;
+    if (failure)
+        waiters_join(pool->reclaim, &spill->waiter, request->bytes);
+    process_may_wait();
+    in_handler = true;
     observe_range_push("forebay: out-of-memory handler");
-    forebay_oom_answer answer = handler(pool, bytes, attempt, user);
+    forebay_oom_answer answer = handler(pool, request->requested_bytes, ++spill->attempt, user);
     observe_range_pop();
-    this_thread.in_handler = false;
-    fail(status, "%s", message);
+    in_handler = false;
+    if (failure)
+        fail(failure, "%s", message);
     return answer == FOREBAY_OOM_RETRY;
 }
 
-/* Tries for as long as the out-of-memory handler asks. */
+/* Tries for as long as the handler asks. A request that the waiters hold back is tried whatever the handler
+ * says, so that it is never refused while there is memory. */
 static forebay_status alloc_or_spill(forebay_pool *pool, const struct request *request, forebay_stream stream,
                                      void **ptr)
 {
-    for (unsigned attempt = 1;; attempt++) {
-        struct call call;
-        forebay_status status = call_begin(&call, pool, stream);
-        if (status)
-            return status;
-        status =
-            attempt == 1 && is_told_to_refuse(pool)
-                ? fail(FOREBAY_E_OUT_OF_MEMORY, "out of memory: option fail_nth refused this request for %s",
-                       size_text(request->requested_bytes).text)
-                : alloc_in_call(&call, request, ptr);
-        call_end(&call);
-        if (!is_refusal(status) || !handler_retries(pool, status, request->requested_bytes, attempt))
-            return status;
-    }
+    struct spill spill = {0};
+    bool may_spill = !in_handler;
+    if (may_spill && waiters_need(pool->reclaim, request->bytes))
+        may_spill = ask_handler(pool, request, FOREBAY_OK, &spill);
+    forebay_status status = try_once(pool, request, stream, true, ptr);
+    while (is_refusal(status) && may_spill && ask_handler(pool, request, status, &spill))
+        status = try_once(pool, request, stream, false, ptr);
+    waiters_leave(pool->reclaim, &spill.waiter);
+    return status;
 }
 
 /* No spill could make room for it. */
 static forebay_status refuse_oversize(forebay_pool *pool, size_t bytes)
 {
     struct visit visit;
-    forebay_status status = pool_enter(pool, &visit);
+    forebay_status status = streams_enter(&pool->streams, &visit);
     if (status)
         return status;
-    pthread_mutex_lock(&pool->lock);
-    status = refuse(pool, bytes, false);
-    pthread_mutex_unlock(&pool->lock);
+    status = reclaim_refuse(pool->reclaim, bytes, REFUSED_FULL);
     context_leave(&visit);
     return status;
 }
@@ -152,19 +147,18 @@ static NOINLINE forebay_status alloc_carefully(forebay_pool *pool, size_t bytes,
         return status;
     if (alignment > MAX_ALIGNMENT || (alignment & (alignment - 1)))
         return fail(FOREBAY_E_INVALID, "alignment %zu is not a power of two of at most 2 MiB", alignment);
-    if (pool_care(pool) & CARE_CLOSING)
+    if (pool_has_flag(pool, SLOW_CLOSING))
         return fail(FOREBAY_E_SHUTDOWN, "the pool has been destroyed");
     if (!bytes)
         return FOREBAY_OK;
 
-    uint64_t guard_bytes = observer_guard_bytes(pool->observer);
-    struct request request = {bytes, round_up(bytes, GRAIN_BYTES) + guard_bytes,
-                              max_u64(alignment, GRAIN_BYTES)};
-    status = bytes > min_u64(backing_capacity_bytes(&pool->backing), MAX_BLOCK_BYTES)
+    struct request request = {bytes, round_up(bytes, QUANTUM_BYTES) + observer_guard_bytes(pool->observer),
+                              max_u64(alignment, QUANTUM_BYTES)};
+    status = bytes > min_u64(pool->facts.capacity_bytes, MAX_BLOCK_BYTES)
                  ? refuse_oversize(pool, bytes)
                  : alloc_or_spill(pool, &request, stream, ptr);
     if (is_refusal(status)) {
-        pool_count(pool, REFUSALS, 1);
+        atomic_fetch_add(&pool->refusals, 1);
         if (pool->observer)
             observe_refusal(pool->observer,
                             &(struct observed){.bytes = bytes, .stream = driver_stream(stream)});
@@ -177,12 +171,12 @@ static NOINLINE forebay_status finish_alloc(forebay_pool *pool, struct lane *lan
                                             const void *ptr, size_t bytes)
 {
     struct call call;
-    if (clock_is_asked(&lane->clock)) {
-        call_resume(&call, pool, lane, stream);
-        lane_tend(&call);
+    if (lane_is_asked(lane)) {
+        call_resume(&call, &pool->streams, lane, stream);
+        pool_maintain(pool, &call);
         call_end(&call);
     } else {
-        lock_release(&lane->lock);
+        lane_unlock(lane);
     }
     if (pool->observer)
         observe_alloc(
@@ -205,35 +199,33 @@ ALWAYS_INLINE forebay_status alloc(forebay_pool *pool, size_t bytes, size_t alig
                                    void **ptr)
 {
     struct lane *lane = likely(pool && ptr && bytes - 1 < MAX_BLOCK_BYTES)
-                            ? lock_usual_lane(thread_self(), pool, stream)
+                            ? streams_lock_lane(thread_self(), &pool->streams, stream)
                             : NULL;
     if (likely(lane)) {
-        uint64_t rounded = round_up(bytes, GRAIN_BYTES);
-        struct entry *entry = alignment <= GRAIN_BYTES
-                                  ? heap_take(&lane->heap, rounded, bytes)
-                                  : heap_take_aligned(&lane->heap, rounded, bytes, alignment);
-        if (likely(entry)) {
-            *ptr = (void *)(uintptr_t)lane_hand_out(lane, entry, bytes);
-            if (unlikely(clock_is_asked(&lane->clock) || pool->observer))
+        uint64_t address =
+            lane_take(lane, (struct request){bytes, round_up(bytes, QUANTUM_BYTES), alignment});
+        if (likely(address)) {
+            *ptr = (void *)(uintptr_t)address;
+            if (unlikely(lane_is_asked(lane) || pool->observer))
                 return finish_alloc(pool, lane, stream, *ptr, bytes);
-            lock_release(&lane->lock);
+            lane_unlock(lane);
             return FOREBAY_OK;
         }
-        lock_release(&lane->lock);
+        lane_unlock(lane);
     }
     return alloc_off_fast_path(pool, bytes, alignment, stream, ptr);
 }
 
 forebay_status forebay_alloc(forebay_pool *pool, size_t bytes, forebay_stream stream, void **ptr)
 {
-    return alloc(pool, bytes, GRAIN_BYTES, stream, ptr);
+    return alloc(pool, bytes, QUANTUM_BYTES, stream, ptr);
 }
 
 forebay_status forebay_alloc_aligned(forebay_pool *pool, size_t bytes, size_t alignment,
                                      forebay_stream stream, void **ptr)
 {
     return likely(alignment <= MAX_ALIGNMENT && !(alignment & (alignment - 1)))
-               ? alloc(pool, bytes, alignment, stream, ptr)
+               ? alloc(pool, bytes, max_u64(alignment, QUANTUM_BYTES), stream, ptr)
                : alloc_off_fast_path(pool, bytes, alignment, stream, ptr);
 }
 

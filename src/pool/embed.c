@@ -1,7 +1,18 @@
-/* The preload library's view of a pool. pool_release_idle is in trim.c. */
+/* A pool as the preload library and the services see it. */
 #include "pool/embed.h"
 
+#include "base/process.h"
 #include "pool/pool.h"
+
+const struct context *pool_context(const forebay_pool *pool)
+{
+    return streams_context(&pool->streams);
+}
+
+forebay_backing pool_backing(const forebay_pool *pool)
+{
+    return pool->facts.kind;
+}
 
 bool pool_is_observed(const forebay_pool *pool)
 {
@@ -10,33 +21,39 @@ bool pool_is_observed(const forebay_pool *pool)
 
 bool pool_may_hold(const forebay_pool *pool, uint64_t address)
 {
-    return owners_find(&pool->owners, address) != NULL;
+    return commons_has_address(pool->commons, address, false);
 }
 
 bool pool_holds_address(forebay_pool *pool, uint64_t address)
 {
-    pthread_mutex_lock(&pool->lock);
-    bool holds = backing_region(&pool->backing, address) != NULL;
-    pthread_mutex_unlock(&pool->lock);
-    return holds;
+    return commons_has_address(pool->commons, address, true);
 }
 
 bool pool_has_pages(const forebay_pool *pool)
 {
-    return backing_has_pages(&pool->backing);
+    return pool->facts.kind == FOREBAY_BACKING_VIRTUAL && !commons_has_chunks(pool->commons);
 }
 
 uint64_t pool_mapped_bytes(const forebay_pool *pool)
 {
-    pthread_mutex_t *lock = (pthread_mutex_t *)&pool->lock;
-    if (pthread_mutex_trylock(lock) != 0)
-        return 0;
-    uint64_t bytes = pool->backing.mapped_bytes;
-    pthread_mutex_unlock(lock);
-    return bytes;
+    return commons_mapped_bytes(pool->commons);
 }
 
 void pool_lose_context(forebay_pool *pool)
 {
-    atomic_fetch_or(&pool->care, CARE_LOST);
+    streams_set_flag(&pool->streams, SLOW_LOST, true);
+}
+
+void pool_release_idle(forebay_pool *pool, forebay_stream stream)
+{
+    struct call call;
+    uint64_t threshold_bytes = atomic_load(&pool->release_threshold_bytes);
+    if (threshold_bytes == UINT64_MAX || process_is_over())
+        return;
+    if (stream && !call_begin(&call, &pool->streams, stream)) {
+        call_record(&call);
+        lane_activate(call.lane);
+        call_end(&call);
+    }
+    reclaim_release_idle(pool->reclaim, threshold_bytes);
 }

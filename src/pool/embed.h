@@ -1,10 +1,12 @@
-/* What the preload library needs of a pool beyond the public calls. Any thread may call any of these. */
+/* What the preload library and the services need of a pool beyond the public calls. Any thread may call any
+ * of these. */
 #ifndef FOREBAY_POOL_EMBED_H
 #define FOREBAY_POOL_EMBED_H
 
-#include <forebay/forebay.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "driver/context.h"
+
+const struct context *pool_context(const forebay_pool *pool);
+forebay_backing pool_backing(const forebay_pool *pool);
 
 /* Whether a trace or debug checks watch the pool. They need each size exactly as the program asked for it. */
 bool pool_is_observed(const forebay_pool *pool);
@@ -18,7 +20,7 @@ bool pool_holds_address(forebay_pool *pool, uint64_t address);
 /* Whether the pool's memory is mapped pages, which outlive their context. Chunks end with it. */
 bool pool_has_pages(const forebay_pool *pool);
 
-/* The bytes that the pool has mapped. It never waits, so it may give 0 while another thread is busy. */
+/* The bytes that the pool has mapped. It takes no lock. */
 uint64_t pool_mapped_bytes(const forebay_pool *pool);
 
 /* Tells the pool that its context has ended. It never again passes that context's handles to the driver. */

@@ -1,6 +1,7 @@
-/* The statistics as JSON, from the public calls alone. A key is the name of its field in forebay.h. */
+/* The statistics as JSON. A key is the name of its field in forebay.h. */
 #include "base/error.h"
 #include "base/text.h"
+#include "pool/pool.h"
 
 #include <inttypes.h>
 
@@ -72,7 +73,7 @@ forebay_status forebay_pool_stats_json(forebay_pool *pool, char *text, size_t ca
     size_t largest_fit_bytes = 0;
     forebay_status status = forebay_pool_stats(pool, &stats);
     if (status == FOREBAY_OK)
-        status = forebay_pool_largest_fit(pool, &largest_fit_bytes);
+        status = pool_largest_fit(pool, false, &largest_fit_bytes);
     if (status != FOREBAY_OK)
         return status;
 

@@ -46,11 +46,11 @@ static NOINLINE struct batch *take_batch(struct trace_writer *writer)
 void writer_thread_put(struct trace_writer *writer, unsigned shard_index, struct entry entry)
 {
     struct shard *shard = &writer->shards[shard_index];
-    lock_take(&shard->lock);
+    lock_take(&shard->lock, RANK_NONE);
     if (unlikely(!shard->last || shard->last->count == COUNT_OF(shard->last->entries))) {
-        lock_release(&shard->lock);
+        lock_release(&shard->lock, RANK_NONE);
         struct batch *batch = take_batch(writer);
-        lock_take(&shard->lock);
+        lock_take(&shard->lock, RANK_NONE);
         *(shard->last ? &shard->last->next : &shard->first) = batch;
         shard->last = batch;
     }
@@ -58,7 +58,7 @@ void writer_thread_put(struct trace_writer *writer, unsigned shard_index, struct
     struct entry *place = &shard->last->entries[shard->last->count++];
     *place = entry;
     __builtin_prefetch(place + 4, 1); /* else the next lock waits for this store's cache miss */
-    lock_release(&shard->lock);
+    lock_release(&shard->lock, RANK_NONE);
 }
 
 void writer_thread_flush(struct trace_writer *writer)
@@ -78,12 +78,12 @@ static size_t take_rows(struct trace_writer *writer, struct cursor cursors[SHARD
 {
     size_t count = 0;
     for (size_t i = 0; i < SHARDS; i++)
-        lock_take(&writer->shards[i].lock);
+        lock_take(&writer->shards[i].lock, RANK_NONE);
     for (struct shard *shard = writer->shards; shard < writer->shards + SHARDS; shard++) {
         if (shard->first)
             cursors[count++] = (struct cursor){shard->first->entries, shard->first};
         shard->first = shard->last = NULL;
-        lock_release(&shard->lock);
+        lock_release(&shard->lock, RANK_NONE);
     }
     return count;
 }

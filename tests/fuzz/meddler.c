@@ -13,10 +13,9 @@ static struct {
 static void move_on(forebay_pool *pool, struct stamp stamp)
 {
     struct visit visit;
-    CHECK_OK(pool_enter(pool, &visit));
-    if (!stamp_is_recorded(stamp) && !meddler.capture_is_open &&
-        lane_of_clock(stamp.clock)->kind != FOREBAY_LANE_GRAPH)
-        CHECK_OK(clock_record(stamp.clock, NULL, pool->context.handle));
+    CHECK_OK(streams_enter(&pool->streams, &visit));
+    if (!stamp_is_recorded(stamp) && !meddler.capture_is_open && !atomic_load(&stamp.clock->of_graph))
+        CHECK_OK(clock_record(stamp.clock, NULL, pool->streams.context.handle));
     if (stamp_is_recorded(stamp) && test_random(&meddler.random) % 2)
         CHECK_OK(stamp_wait_on_host(stamp));
     context_leave(&visit);
@@ -25,7 +24,8 @@ static void move_on(forebay_pool *pool, struct stamp stamp)
 static void after_look(struct stamp stamp, bool answer)
 {
     forebay_pool *pool = meddler.pool;
-    bool of_this_game = pool && !answer && stamp.clock->stock == &pool->events; /* older pools may linger */
+    bool of_this_game =
+        pool && !answer && stamp.clock->stock == &pool->streams.events; /* older pools may linger */
     if (of_this_game && test_random(&meddler.random) % meddler.one_in == 0) {
         meddler.pool = NULL;
         move_on(pool, stamp);

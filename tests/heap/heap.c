@@ -6,7 +6,7 @@
 #define BASE (64 * GIB)
 #define SPAN_BYTES (2 * MIB)
 
-enum { SPANS = 12, SPAN_GRAINS = SPAN_BYTES / GRAIN_BYTES, MOST_LIVE = 400, STEPS = 4000 };
+enum { SPANS = 12, SPAN_GRAINS = SPAN_BYTES / QUANTUM_BYTES, MOST_LIVE = 400, STEPS = 4000 };
 enum {
     SMALL_SPANS = 4,
     SECOND_REGION_SPAN = 9
@@ -28,7 +28,7 @@ static uint64_t below(uint64_t bound)
 static size_t grain_of(uint64_t address)
 {
     CHECK(address >= BASE && address <= BASE + SPANS * SPAN_BYTES);
-    return (address - BASE) / GRAIN_BYTES;
+    return (address - BASE) / QUANTUM_BYTES;
 }
 
 static enum side side_of_span(size_t span)
@@ -64,7 +64,7 @@ static uint64_t longest_free_run(enum side side)
     for (size_t span = 0; span < SPANS; span++) {
         run = joins_the_span_before(span) ? run : 0;
         for (size_t i = 0; side_of_span(span) == side && i < SPAN_GRAINS; i++) {
-            run = states[span * SPAN_GRAINS + i] == FREE ? run + GRAIN_BYTES : 0;
+            run = states[span * SPAN_GRAINS + i] == FREE ? run + QUANTUM_BYTES : 0;
             longest = max_u64(longest, run);
         }
     }
@@ -73,23 +73,23 @@ static uint64_t longest_free_run(enum side side)
 
 static void take(void)
 {
-    uint64_t bytes = GRAIN_BYTES << below(15);
-    bytes = round_up(bytes + below(bytes), GRAIN_BYTES);
-    uint64_t alignment = below(8) ? GRAIN_BYTES : GRAIN_BYTES << below(10);
+    uint64_t bytes = QUANTUM_BYTES << below(15);
+    bytes = round_up(bytes + below(bytes), QUANTUM_BYTES);
+    uint64_t alignment = below(8) ? QUANTUM_BYTES : QUANTUM_BYTES << below(10);
     struct entry *entry = heap_take_aligned(&heap, bytes, bytes - 1, alignment);
     if (!entry && below(8) == 0) {
         heap_clear_shelves(&heap, 0);
         entry = heap_take_aligned(&heap, bytes, bytes - 1, alignment);
-        uint64_t padded = bytes + alignment - GRAIN_BYTES;
+        uint64_t padded = bytes + alignment - QUANTUM_BYTES;
         if (!entry) /* the bins may overlook a fit, but only one in the request's own bin */
-            CHECK_LT(longest_free_run(side_of(bytes)), padded + padded / BIN_STEPS + GRAIN_BYTES);
+            CHECK_LT(longest_free_run(side_of(bytes)), padded + padded / BIN_STEPS + QUANTUM_BYTES);
     }
     if (!entry)
         return;
     const struct block *block = heap_record(&heap, entry);
     CHECK_EQ(heap_requested_bytes(&heap, entry), bytes - 1);
     CHECK(block->bytes >= bytes &&
-          block->bytes <= bytes + (test_variant % 2 ? 0 : max_u64(bytes / 4, GRAIN_BYTES)));
+          block->bytes <= bytes + (test_variant % 2 ? 0 : max_u64(bytes / 4, QUANTUM_BYTES)));
     CHECK_EQ(block->address % alignment, 0);
     size_t first_span = grain_of(block->address) / SPAN_GRAINS;
     CHECK_EQ(side_of_span(first_span), side_of(bytes));
@@ -197,7 +197,7 @@ TEST_WITH(the_validator_sees_a_damaged_record, TEST_BARE)
     add_span(0, 0);
     struct block *block = heap_record(&heap, heap_take(&heap, KIB, KIB));
     CHECK(!heap_check(&heap));
-    block->bytes += GRAIN_BYTES;
+    block->bytes += QUANTUM_BYTES;
     CHECK(heap_check(&heap));
 }
 
@@ -213,7 +213,7 @@ TEST_WITH(a_block_larger_than_its_request_reaches_no_further_page, TEST_BARE)
     heap_add_span(&own, &(struct span){.address = BASE, .bytes = SLOTS * MIB * 2, .side = SIDE_SMALL});
     for (uint64_t round = 1; round <= ROUNDS; round++) {
         uint64_t *address = &addresses[below(SLOTS)];
-        uint64_t bytes = GRAIN_BYTES * (1 + below((LARGE_BYTES / GRAIN_BYTES >> below(12)) - 1));
+        uint64_t bytes = QUANTUM_BYTES * (1 + below((LARGE_BYTES / QUANTUM_BYTES >> below(12)) - 1));
         if (*address)
             heap_put(&own, heap_find(&own, *address), round);
         const struct entry *entry = heap_take(&own, bytes, bytes);

@@ -24,10 +24,10 @@ TEST_EACH(an_address_belongs_to_whoever_was_last_given_it, TEST_BARE, 3)
     uint64_t random = (uint64_t)test_variant;
     unsigned scales = 12 + 9 * (unsigned)test_variant;
     for (size_t count = 1; count <= RANGES; count++) {
-        uint64_t unit = GRAIN_BYTES << test_random(&random) % scales;
+        uint64_t unit = QUANTUM_BYTES << test_random(&random) % scales;
         struct range *added = &ranges[count - 1];
         added->address =
-            (uint64_t)0x7F << 40 | round_down(test_random(&random) % (GRAIN_BYTES << scales), unit);
+            (uint64_t)0x7F << 40 | round_down(test_random(&random) % (QUANTUM_BYTES << scales), unit);
         added->bytes = unit * (1 + test_random(&random) % 3);
         CHECK(owners_reserve(&owners));
         owners_set(&owners, added->address, added->bytes, added);

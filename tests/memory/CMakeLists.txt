@@ -1,5 +1,3 @@
 forebay_test(memory SOURCES backings.c footprint.c handler.c limits.c reuse.c LIBRARIES forebay_test_rig GPU)
 forebay_test(full_device SOURCES full_device.c LIBRARIES forebay_test_rig GPU)
 set_tests_properties(full_device_gpu PROPERTIES RUN_SERIAL ON)
-forebay_test(crowds SOURCES crowds.c LIBRARIES forebay_test_rig)
-target_link_options(test_crowds PRIVATE LINKER:--wrap=nanosleep)

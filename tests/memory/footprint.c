@@ -160,11 +160,11 @@ enum { CHURNERS = 4, CHURN_SLOTS = 8, CHURN_PAIRS = 1000 };
 /* Each thread's blocks change size within a budget, so all of them always fit. */
 static void churn(int index, void *pool)
 {
-    struct extent blocks[CHURN_SLOTS] = {0};
+    struct byte_range blocks[CHURN_SLOTS] = {0};
     uint64_t random = index;
     for (uint32_t step = 0; step < CHURN_PAIRS + CHURN_SLOTS; step++) {
         size_t slot = step < CHURN_PAIRS ? random_below(&random, CHURN_SLOTS) : step - CHURN_PAIRS;
-        struct extent *block = &blocks[slot];
+        struct byte_range *block = &blocks[slot];
         uint32_t seed = index * CHURN_SLOTS + slot;
         expect_paint(PER_THREAD, block->ptr, min_u64(block->bytes, 256), seed);
         FREE(pool, block->ptr, PER_THREAD);

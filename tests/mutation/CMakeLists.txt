@@ -1,9 +1,8 @@
 # Tests that notice a missing lock, wait or stamp where the others do not. ci/mutate shows which.
 forebay_test(mutation SOURCES intruder.c exclusion.c publication.c late_calls.c parcels.c pinned_graph.c
-             retirement.c crowd.c pauses.c giving_way.c passing_stamps.c
+             retirement.c crowd.c pauses.c passing_stamps.c
              LIBRARIES forebay_test_rig forebay_test_looks)
-target_link_options(test_mutation PRIVATE LINKER:--wrap=pthread_mutex_unlock,--wrap=__tsan_atomic8_store
-                    LINKER:--wrap=lock_give_way)
+target_link_options(test_mutation PRIVATE LINKER:--wrap=pthread_mutex_unlock,--wrap=__tsan_atomic8_store)
 
 # The model has no code of the pool in it, so a sanitizer's build would only check it again.
 if(NOT FOREBAY_SANITIZE)

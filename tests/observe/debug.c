@@ -1,6 +1,6 @@
 /* debug=on: guards and poison that find bugs, and make none. The simulator fails a case that races. */
+#include "observe/observe.h"
 #include "observing.h"
-#include "pool/observe.h"
 
 #include <stdlib.h>
 

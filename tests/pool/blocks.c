@@ -87,7 +87,7 @@ SIM_TEST(an_aligned_block_may_fill_the_limit)
 BACKINGS_TEST(a_block_is_found_from_any_of_its_bytes_and_only_while_it_lives, TEST_SIM_ONLY)
 {
     forebay_pool *pool = pool_new("");
-    struct extent blocks[200];
+    struct byte_range blocks[200];
     uint64_t random = 1;
     for (size_t i = 0; i < COUNT_OF(blocks); i++) {
         blocks[i].bytes = random_size(&random, 1, 64 * MIB);

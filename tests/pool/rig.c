@@ -85,8 +85,8 @@ void warm_lane(forebay_pool *pool, CUstream stream)
 
 static int by_address(const void *left, const void *right)
 {
-    uintptr_t a = (uintptr_t)((const struct extent *)left)->ptr;
-    uintptr_t b = (uintptr_t)((const struct extent *)right)->ptr;
+    uintptr_t a = (uintptr_t)((const struct byte_range *)left)->ptr;
+    uintptr_t b = (uintptr_t)((const struct byte_range *)right)->ptr;
     return (a > b) - (a < b);
 }
 
@@ -95,7 +95,7 @@ bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes)
     return (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
 }
 
-void check_disjoint(struct extent *spans, size_t count)
+void check_disjoint(struct byte_range *spans, size_t count)
 {
     qsort(spans, count, sizeof *spans, by_address);
     for (size_t i = 1; i < count; i++)
@@ -105,7 +105,7 @@ void check_disjoint(struct extent *spans, size_t count)
 }
 
 struct span_list {
-    struct extent *spans;
+    struct byte_range *spans;
     size_t count, capacity;
 };
 
@@ -113,13 +113,13 @@ static void list_block(const forebay_block_info *block, void *user)
 {
     struct span_list *list = user;
     CHECK_LT(list->count, list->capacity);
-    list->spans[list->count++] = (struct extent){block->ptr, block->bytes};
+    list->spans[list->count++] = (struct byte_range){block->ptr, block->bytes};
 }
 
 uint64_t touched_bytes(forebay_pool *pool)
 {
     forebay_stats stats = stats_of(pool);
-    struct span_list list = {calloc(stats.live_blocks + 1, sizeof(struct extent)), 0, stats.live_blocks};
+    struct span_list list = {calloc(stats.live_blocks + 1, sizeof(struct byte_range)), 0, stats.live_blocks};
     CHECK(list.spans);
     CHECK_OK(forebay_pool_blocks(pool, list_block, &list));
     check_disjoint(list.spans, list.count);

@@ -42,13 +42,13 @@ uint64_t touched_bytes(forebay_pool *pool);
 /* Fails unless those pages and the request exceed the limit. */
 void check_refusal_is_true(forebay_pool *pool, size_t bytes);
 
-struct extent {
+struct byte_range {
     char *ptr;
     size_t bytes;
 };
 bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes);
 /* Sorts them, and fails if two share a byte. */
-void check_disjoint(struct extent *spans, size_t count);
+void check_disjoint(struct byte_range *spans, size_t count);
 
 /* ---- Patterns ----
  * On a GPU they cover the block. On the simulator, where each byte written costs host memory, they cover

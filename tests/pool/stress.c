@@ -8,7 +8,7 @@
 enum { THREADS = 24, SLOTS = 96, WAVES = 3 };
 
 struct parcel {
-    struct extent span;
+    struct byte_range span;
     CUstream origin;
 };
 
@@ -93,7 +93,7 @@ static void run_stress(const char *options, size_t most_bytes, uint64_t seed)
     for (int wave = 0; wave < WAVES; wave++) {
         stress.seed = seed * WAVES + wave;
         test_on_threads(THREADS, swap_parcels, &stress);
-        struct extent spans[SLOTS];
+        struct byte_range spans[SLOTS];
         size_t count = 0;
         for (size_t i = 0; i < SLOTS; i++)
             if (stress.slots[i])

@@ -62,10 +62,10 @@ static void sizes_at_the_edges(struct run *run)
     static const size_t sizes[] = {1,       4,   255,     256,      257,  4 * KIB,  64 * KIB + 1,
                                    MIB - 1, MIB, MIB + 1, PAGE - 1, PAGE, PAGE + 1, 9 * MIB};
     struct held blocks[COUNT_OF(sizes)];
-    struct extent spans[COUNT_OF(sizes)];
+    struct byte_range spans[COUNT_OF(sizes)];
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         blocks[i] = obtain(run, sizes[i], 0);
-        spans[i] = (struct extent){blocks[i].ptr, sizes[i]};
+        spans[i] = (struct byte_range){blocks[i].ptr, sizes[i]};
     }
     check_disjoint(spans, COUNT_OF(spans));
     for (size_t i = 0; i < COUNT_OF(sizes); i++)

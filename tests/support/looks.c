@@ -4,8 +4,15 @@ void (*test_after_look)(struct stamp stamp, bool answer);
 
 static bool tell(struct stamp stamp, bool answer)
 {
+#ifndef NDEBUG
+    unsigned ranks = held_ranks; /* the hook stands for another thread, which holds no lock */
+    held_ranks = 0;
+#endif
     if (test_after_look)
         test_after_look(stamp, answer);
+#ifndef NDEBUG
+    held_ranks = ranks;
+#endif
     return answer;
 }
 

@@ -1,0 +1,220 @@
+/* The records of the commons, for the files of this folder. Everything here needs the commons' lock.
+ *
+ * Each region is cut into ranges that touch, in a list by address. Free ranges always merge, into a hole, and
+ * holes are binned by size. A hole is cut again into pieces, each with the stamps that its bytes were freed
+ * under, so that memory which is idle stays usable however busy its neighbours are. */
+#ifndef FOREBAY_COMMONS_RANGES_H
+#define FOREBAY_COMMONS_RANGES_H
+
+#include "commons/commons.h"
+#include "heap/bins.h"
+#include "heap/owners.h"
+#include "heap/tree.h"
+
+enum range_state {
+    RANGE_HOLE = BLOCK_FREE,
+    RANGE_CLAIMED = BLOCK_TAKEN, /* one thread's alone, for a moment; it is in no list */
+    RANGE_LARGE,
+    RANGE_SPAN,
+    RANGE_GAP,    /* addresses with no pages. Gaps merge too */
+    RANGE_VACATED /* a page has moved from here, and the address stays mapped until its stamps pass */
+};
+
+struct piece {
+    struct piece *next;
+    uint64_t bytes;
+    struct stamp stamp;     /* of the lane that gave it */
+    struct stamp_set *more; /* any others */
+};
+
+struct range {
+    struct tree_node node; /* its block has the address, the neighbours and the state; spans are in a tree */
+    struct area *area;
+    /* A gap has no piece. A large block or a span has one, unused, so that freeing it needs no host memory.
+     */
+    struct piece *first;
+    struct piece *last;
+    struct large large;
+};
+
+/* What the commons keeps for one region. */
+struct area {
+    struct region *region;
+    struct extent extent;
+    struct range *lowest;  /* never changes: a split or a merge keeps the lower record */
+    struct range **starts; /* for each LARGE_BYTES of addresses, the large block that starts there, or NULL */
+    struct area *next;
+};
+
+struct commons {
+    OWN_LINE struct lock lock;
+    struct usage usage;
+    uint64_t large_bytes;
+    struct block *spare_ranges;
+    struct piece *spare_pieces;
+    size_t spares[2]; /* how many of each */
+    struct commons_totals totals;
+    uint64_t promised_bytes;      /* of the limit, for pages that are being made */
+    uint64_t returning_bytes;     /* see in_transit */
+    uint64_t releasing_bytes;     /* the part of those that commons_release has claimed */
+    uint64_t largest_block_bytes; /* that there has been */
+    uint64_t largest_page_bytes;  /* that there has been, counting chunks */
+    uint64_t least_chunk_bytes;
+    uint64_t reserved_bytes;
+    uint64_t initial_bytes;
+    struct tree_node *spans;
+    struct block *gaps;
+    struct block *vacated;
+    struct area *areas;
+    struct bins holes;
+
+    /* Read with no lock. */
+    OWN_LINE struct owners regions; /* from an address to its area */
+    _Atomic uint64_t mapped_bytes;  /* a copy of the usage's */
+    atomic_size_t chunks;
+    struct backing *backing;
+    const struct backing_facts *facts;
+    const struct context *context;
+};
+
+static inline void commons_lock(struct commons *commons)
+{
+    lock_take(&commons->lock, RANK_COMMONS);
+}
+
+static inline void commons_unlock(struct commons *commons)
+{
+    lock_release(&commons->lock, RANK_COMMONS);
+}
+
+static inline struct range *range_of(const struct block *block)
+{
+    return (struct range *)block;
+}
+
+static inline struct extent range_extent(const struct range *range)
+{
+    return (struct extent){range->node.block.address, range->node.block.bytes};
+}
+
+static inline bool range_is(const struct block *block, enum range_state state)
+{
+    return block && block->state == state;
+}
+
+/* From the bin of least_bytes upward. The body must not change the bins. */
+#define EACH_HOLE(name, commons, least_bytes)                                                  \
+    for (struct range * (name) = range_of(bins_first(&(commons)->holes, least_bytes)); (name); \
+         (name) = range_of(bins_next(&(commons)->holes, &(name)->node.block)))
+
+/* ---- ranges.c ---- */
+
+/* Makes sure of records for that many splits. False when host memory is out. */
+bool ranges_make_spares(struct commons *commons, size_t splits);
+static inline bool ranges_reserve(struct commons *commons, size_t splits)
+{
+    return likely(min_u64(commons->spares[0], commons->spares[1]) >= splits) ||
+           ranges_make_spares(commons, splits);
+}
+
+/* Keeps the records for one split while the lock is let go. */
+struct range *ranges_set_aside(struct commons *commons);
+void ranges_bring_back(struct commons *commons, struct range *spare);
+
+/* Cuts a range that is in no list at address, and returns the upper part, in the same state. */
+struct range *range_split(struct commons *commons, struct range *range, uint64_t address);
+/* Claims part of a hole or a gap, with its pieces. It costs two splits. What lies below keeps its record. */
+struct range *range_claim(struct commons *commons, struct range *from, struct extent part);
+/* The lower of two claimed ranges takes in the one after it. */
+void range_absorb(struct commons *commons, struct range *range);
+/* Merges a piece with the next if their stamps are the same, and says whether they were. */
+bool piece_absorb_next(struct commons *commons, struct range *range, struct piece *piece);
+/* Leaves a range one piece, with these stamps. For a range that has no piece it costs a split. */
+void range_stamp(struct commons *commons, struct range *range, struct stamp stamp, struct stamp_set *more);
+/* Each takes a range that is in no list. */
+void range_to_hole(struct commons *commons, struct range *range);
+void range_to_gap(struct commons *commons, struct range *range);
+
+/* Returns the one range of a new region, claimed, or NULL when host memory is out. */
+struct range *area_add(struct commons *commons, struct region *region);
+/* Frees the records of a region that addresses no longer lead to. */
+void area_drop(struct commons *commons, struct area *area);
+void ranges_clear(struct commons *commons);
+
+static inline struct range **area_start(const struct area *area, uint64_t address)
+{
+    return &area->starts[(address - area->extent.address) / LARGE_BYTES];
+}
+
+void commons_set_mapped(struct commons *commons, uint64_t bytes);
+
+/* ---- search.c ---- */
+
+/* A piece's stamps are numbered from 0; the first may be empty. */
+static inline uint32_t piece_stamp_count(const struct piece *piece)
+{
+    return 1 + stamp_set_count(piece->more);
+}
+
+static inline struct stamp piece_stamp(const struct piece *piece, uint32_t index)
+{
+    return index ? piece->more->stamps[index - 1] : piece->stamp;
+}
+
+/* A run is a longest stretch of a hole that a filter lets through. */
+struct runs {
+    struct piece *piece;
+    uint64_t address;
+};
+
+struct runs runs_of(struct commons *commons, struct range *hole);
+bool next_run(struct runs *runs, const struct filter *filter, struct extent *run);
+bool is_idle(const struct range *range, struct extent part);
+
+/* Adds the stamps on part of a range to a grant. False when host memory is out. */
+bool collect_stamps(const struct range *range, struct extent part, const struct clock *own,
+                    struct grant *grant);
+
+/* Whether a block there would be all that keeps in place a page that is too large for it. */
+bool pins_large_page(const struct range *hole, struct extent block, const struct want *want,
+                     uint64_t most_bytes);
+/* The rule for this request, with no bound on pages where the filter or the pool's options lift it. */
+struct page_rule page_rule_for(const struct commons *commons, const struct want *want,
+                               const struct filter *filter);
+
+/* The hole with the best place for a request, or NULL. */
+struct range *find_place(struct commons *commons, const struct want *want, const struct filter *filter,
+                         struct extent *place);
+
+struct free_page {
+    struct range *range; /* its hole; once the page is claimed, its own */
+    struct extent extent;
+    bool moves; /* for the visitor to set */
+};
+
+/* Visits the whole pages and chunks that a filter lets through, those of the smallest holes first, since they
+ * are the least use where they are. It stops when visit returns false. */
+void each_free_page(struct commons *commons, const struct filter *filter,
+                    bool (*visit)(struct free_page page, void *user), void *user);
+
+/* Pages in the order in which they were visited. */
+struct page_list {
+    struct free_page *pages;
+    size_t count;
+    size_t capacity;
+    bool incomplete; /* host memory ran out */
+};
+
+bool page_list_add(struct page_list *list, struct free_page page);
+/* Claims every page, at two splits each. */
+void page_list_claim(struct commons *commons, struct page_list *list);
+void page_list_free(struct page_list *list);
+
+/* ---- blocks.c ---- */
+
+forebay_status take_locked(struct commons *commons, const struct want *want, const struct filter *filter,
+                           struct grant *grant);
+/* Makes a claimed range the grant's large block or span. */
+void hand_over(struct commons *commons, struct range *range, const struct want *want, struct grant *grant);
+
+#endif

@@ -1,0 +1,260 @@
+/* Small blocks that are freed behind another lane's work, on their way home.
+ *
+ * Such a free joins the queue of the lane whose event it waits for. One record there covers a whole batch,
+ * and one poll of the oldest tells how much of the queue is done. Those frees then go to their owners'
+ * inboxes, one owner at a time, and each owner puts them in its heap when it next needs to. A free that is
+ * sent before it is done keeps its stamp, and its owner passes the block to the commons, where a stream can
+ * wait for it. */
+#include "base/host.h"
+#include "lane/private.h"
+
+#include <string.h>
+
+/* ---- The inbox ---- */
+
+static void inbox_lock(struct lane *lane)
+{
+    lock_take(&lane->inbox.lock, RANK_INBOX);
+}
+
+static void inbox_unlock(struct lane *lane)
+{
+    lock_release(&lane->inbox.lock, RANK_INBOX);
+}
+
+static bool promise_locked(struct lane *lane)
+{
+    struct free_list *arrived = &lane->inbox.arrived;
+    bool kept = HOST_RESERVE(arrived->items, arrived->capacity, arrived->count + lane->inbox.promised + 1);
+    lane->inbox.promised += kept;
+    return kept;
+}
+
+static void add_locked(struct lane *lane, struct pending_free item)
+{
+    assert(lane->inbox.promised);
+    lane->inbox.promised--;
+    lane->inbox.arrived.items[lane->inbox.arrived.count++] = item;
+}
+
+bool inbox_promise(struct lane *lane)
+{
+    inbox_lock(lane);
+    bool kept = promise_locked(lane);
+    inbox_unlock(lane);
+    return kept;
+}
+
+void inbox_withdraw(struct lane *lane)
+{
+    inbox_lock(lane);
+    lane->inbox.promised--;
+    inbox_unlock(lane);
+}
+
+void inbox_add(struct lane *lane, struct pending_free item)
+{
+    inbox_lock(lane);
+    add_locked(lane, item);
+    inbox_unlock(lane);
+}
+
+static bool bring_home(struct lane *lane, struct pending_free *item)
+{
+    struct entry *entry = table_find(&lane->heap.table, item->address);
+    uint64_t live_bytes = round_up(entry->extra, QUANTUM_BYTES);
+    /* With no new stamp of the owner's it keeps the old one, which the freer need not have waited for. */
+    uint64_t seq = item->seq ? item->seq : heap_taken_seq(&lane->heap, entry);
+    if (unlikely(item->stamp.clock && !stamp_set_add(&item->more, item->stamp)))
+        return false;
+    if (likely(!stamp_set_count(item->more))) {
+        heap_put(&lane->heap, entry, seq);
+        lane->credit_bytes -= (int64_t)live_bytes;
+    } else if (lane_give_part(lane, (struct extent){item->address, key_bytes(entry_key(entry))}, seq,
+                              item->more)) {
+        heap_remove_claimed(&lane->heap, entry);
+    } else {
+        return false;
+    }
+    stamp_set_drop(item->more);
+    lane->away_bytes -= live_bytes;
+    return true;
+}
+
+/* It takes a few at a time, so that freers seldom find the inbox locked. */
+size_t inbox_collect(struct lane *lane)
+{
+    struct free_list *arrived = &lane->inbox.arrived;
+    struct pending_free items[64];
+    size_t count = 0;
+    size_t done = 0;
+    do {
+        inbox_lock(lane);
+        lane->inbox.promised -= done;
+        bool stuck = done < count;
+        while (done < count)
+            add_locked(lane, items[done++]);
+        count = stuck ? 0 : min_u64(arrived->count, COUNT_OF(items));
+        arrived->count -= count;
+        lane->inbox.promised += count;
+        if (count)
+            memcpy(items, arrived->items + arrived->count, count * sizeof *items);
+        size_t left = arrived->count;
+        inbox_unlock(lane);
+        if (!count)
+            return left;
+        lane_fold(lane);
+        for (size_t i = 0; i < count; i++)
+            table_prefetch(table_hint(&lane->heap.table), items[i].address);
+        for (done = 0; done < count && bring_home(lane, &items[done]);)
+            done++;
+    } while (true);
+}
+
+/* ---- The queue ---- */
+
+static bool make_room(struct lane *lane)
+{
+    struct free_list *queue = &lane->queue;
+    if (unlikely(queue->count == queue->capacity) && lane->queue_start > queue->count / 2) {
+        queue->count -= lane->queue_start;
+        memmove(queue->items, queue->items + lane->queue_start, queue->count * sizeof *queue->items);
+        lane->queue_start = 0;
+    }
+    return HOST_RESERVE(queue->items, queue->capacity, queue->count + 1);
+}
+
+static void push(struct lane *lane, struct pending_free item)
+{
+    lane->queue.items[lane->queue.count++] = item;
+    lane->queue_bytes += item.bytes;
+    lane->batch_bytes -= (int64_t)policy_batch_weight_bytes(item.bytes);
+}
+
+bool queue_add(struct lane *lane, struct pending_free item)
+{
+    assert(item.stamp.clock == &lane->clock && !item.more);
+    if (!make_room(lane))
+        return false;
+    push(lane, item);
+    return true;
+}
+
+/* Under the inbox's lock, so plain additions will do. Relaxed: the count orders nothing. */
+static void count_under_lock(_Atomic uint64_t *counter, uint64_t more)
+{
+    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + more,
+                          memory_order_relaxed);
+}
+
+uint64_t queue_foreign_free(struct lane *lane, struct lane *owner, uint64_t address)
+{
+    /* Other cores have both lines, and these let the two misses overlap. Relaxed: a stale hint does no harm.
+     */
+    prefetch_to_write((uintptr_t)&owner->inbox);
+    table_prefetch(atomic_load_explicit(&owner->heap.hint, memory_order_relaxed), address);
+    if (!make_room(lane))
+        return 0;
+    uint64_t requested_bytes = 0;
+    inbox_lock(owner);
+    struct entry *entry = table_find(&owner->heap.table, address);
+    if (likely(entry && promise_locked(owner))) {
+        if (likely(entry_claim(entry, BLOCK_HAS_USES | BLOCK_OWNER_USES))) {
+            requested_bytes = entry->extra;
+            count_under_lock(&owner->inbox.freed_blocks, 1);
+            count_under_lock(&owner->inbox.freed_bytes, round_up(requested_bytes, QUANTUM_BYTES));
+        } else {
+            owner->inbox.promised--;
+        }
+    }
+    inbox_unlock(owner);
+    if (unlikely(!requested_bytes))
+        return 0;
+    assert(owner->name.kind != FOREBAY_LANE_GRAPH); /* whose blocks all have uses */
+    lane->foreign_frees++;
+    push(lane, (struct pending_free){
+                   .owner = owner,
+                   .address = address,
+                   .bytes = requested_bytes,
+                   .seq = owner->name.kind == FOREBAY_LANE_PER_THREAD ? clock_stamp(&owner->clock) : 0,
+                   .stamp = {&lane->clock, clock_stamp(&lane->clock)}});
+    return requested_bytes;
+}
+
+/* Sends the first free's owner all that are its among the next few, and marks them with no owner. */
+static void send_to_one_owner(struct pending_free *items, size_t count)
+{
+    enum { LOOKS = 256 };
+    struct lane *owner = items->owner;
+    inbox_lock(owner);
+    for (size_t i = 0; i < min_u64(count, LOOKS); i++)
+        if (items[i].owner == owner) {
+            add_locked(owner, items[i]);
+            items[i].owner = NULL;
+        }
+    inbox_unlock(owner);
+    lane_activate(owner);
+}
+
+void queue_send(struct lane *lane, uint64_t keep_bytes)
+{
+    struct pending_free *items = lane->queue.items;
+    size_t end = lane->queue_start;
+    for (; end < lane->queue.count; end++) {
+        if (stamp_is_done(items[end].stamp))
+            items[end].stamp = (struct stamp){0}; /* which spares the owner a look at this clock */
+        else if (lane->queue_bytes <= keep_bytes)
+            break;
+        else
+            lane_add_unrecorded(lane, items[end].stamp.seq, items[end].bytes);
+        lane->queue_bytes -= items[end].bytes;
+        prefetch_to_write((uintptr_t)&items[end].owner->inbox);
+    }
+    for (; lane->queue_start < end; lane->queue_start++)
+        if (items[lane->queue_start].owner)
+            send_to_one_owner(items + lane->queue_start, end - lane->queue_start);
+    if (end == lane->queue.count)
+        lane->queue_start = lane->queue.count = 0;
+}
+
+static struct stamp oldest_stamp(struct lane *lane)
+{
+    lane_lock(lane);
+    struct stamp stamp = lane->queue.count ? lane->queue.items[lane->queue_start].stamp : (struct stamp){0};
+    lane_unlock(lane);
+    return stamp;
+}
+
+bool lane_has_sent_frees(struct lane *lane)
+{
+    struct stamp stamp = oldest_stamp(lane);
+    return stamp.clock && stamp_is_recorded(stamp);
+}
+
+void lane_poll_frees(struct lane *lane, struct stamp_memo *unfinished)
+{
+    for (struct stamp stamp; (stamp = oldest_stamp(lane)).clock && stamp_poll_once(unfinished, stamp);) {
+        lane_lock(lane);
+        queue_send(lane, UINT64_MAX);
+        lane_unlock(lane);
+    }
+}
+
+static void clear_list(struct free_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        stamp_set_drop(list->items[i].more);
+    host_free(list->items, list->capacity * sizeof *list->items);
+    *list = (struct free_list){0};
+}
+
+void queue_clear(struct lane *lane)
+{
+    clear_list(&lane->queue);
+    inbox_lock(lane);
+    clear_list(&lane->inbox.arrived);
+    atomic_store(&lane->inbox.freed_blocks, 0);
+    atomic_store(&lane->inbox.freed_bytes, 0);
+    heap_clear(&lane->heap);
+    inbox_unlock(lane);
+}

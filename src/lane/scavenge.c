@@ -1,0 +1,104 @@
+/* Taking free memory back from lanes. Each range keeps its stamps. */
+#include "lane/private.h"
+
+/* With the lane's lock. Its next call finds it asked, and so puts it back on the roster. */
+static bool put_to_rest(struct lane *lane, uint64_t least_bytes)
+{
+    lane_quieten(lane);
+    clock_ask(&lane->clock);
+    bool whole = !inbox_collect(lane);
+    whole &= lane_give(lane, 0, lane_fold(lane) > lane->large_bytes ? least_bytes : 0);
+    lane_report(lane);
+    atomic_fetch_add(&lane->lanes->changes, !lane->live_bytes);
+    if (whole && lane->name.kind != FOREBAY_LANE_GRAPH && !stamp_is_recorded(clock_newest(&lane->clock)))
+        lane_strand(lane, lane_unrecorded_bytes(lane) + lane->queue_bytes);
+    else if (!whole || lane->queue.count)
+        lane_activate(lane);
+    return whole;
+}
+
+/* Returns what the lane adds to the headroom. One look cannot tell a running lane from one that has taken a
+ * turn and parked, or been destroyed, so a lane counts as running only if it has made calls before each of
+ * the last two. */
+static uint64_t scavenge(struct lane *lane)
+{
+    uint64_t round = lane->lanes->scavengings;
+    lane_lock(lane);
+    uint64_t calls = lane_calls(lane) - lane->seen_calls;
+    bool running =
+        atomic_load(&lane->pins) || (calls && lane->busy_in + 1 == round && !clock_is_closed(&lane->clock));
+    lane->seen_calls += calls;
+    lane->busy_in = calls || running ? round : 0;
+    if (lane_apply_budget(lane))
+        clock_ask(&lane->clock);
+    if (!running)
+        put_to_rest(lane, policy_least_span_bytes());
+    lane_unlock(lane);
+    return running ? policy_lane_headroom_bytes(calls) : 0;
+}
+
+void lanes_scavenge(struct lanes *lanes, struct stamp_memo *unfinished)
+{
+    uint64_t headroom_bytes = 0;
+    mutex_lock(&lanes->walk_lock);
+    lanes->scavengings++;
+    EACH_ACTIVE_LANE (lane, lanes)
+        lane_poll_frees(lane, unfinished);
+    for (struct lane *lane = roster_next(lanes, LANE_ACTIVE, NULL), *next; lane; lane = next) {
+        next = roster_next(lanes, LANE_ACTIVE, lane);
+        headroom_bytes += scavenge(lane);
+    }
+    lanes_set_running(lanes, headroom_bytes);
+    mutex_unlock(&lanes->walk_lock);
+}
+
+bool lanes_drain(struct lanes *lanes, bool *any)
+{
+    bool whole = true;
+    *any = false;
+    mutex_lock(&lanes->walk_lock);
+    EACH_LANE (lane, lanes) {
+        lane_lock(lane);
+        queue_send(lane, 0);
+        lane_unlock(lane);
+    }
+    EACH_LANE (lane, lanes) {
+        lane_lock(lane);
+        uint64_t held_bytes = lane->heap.held_bytes;
+        whole &= put_to_rest(lane, 0);
+        *any |= lane->heap.held_bytes != held_bytes;
+        lane_unlock(lane);
+    }
+    mutex_unlock(&lanes->walk_lock);
+    return whole;
+}
+
+/* Once a lane is seen to have such a stamp it is in use, and the walk's lock keeps it so. */
+static bool needs_record(struct lane *lane)
+{
+    return !stamp_is_recorded(clock_newest(&lane->clock)) && !atomic_load(&lane->clock.of_graph);
+}
+
+/* The stranded lanes become active first, so that the next scavenging sees what the records have changed. */
+forebay_status lanes_each_unrecorded(struct lanes *lanes, bool all,
+                                     forebay_status (*record)(struct lane *, void *), void *user)
+{
+    forebay_status status = FOREBAY_OK;
+    mutex_lock(&lanes->walk_lock);
+    for (struct lane *lane; (lane = roster_next(lanes, LANE_STRANDED, NULL));)
+        lane_activate(lane);
+    for (struct lane *lane = all ? lanes_newest(lanes) : roster_next(lanes, LANE_ACTIVE, NULL);
+         lane && !status; lane = all ? lane->in_all.next : roster_next(lanes, LANE_ACTIVE, lane))
+        status = needs_record(lane) ? record(lane, user) : FOREBAY_OK;
+    mutex_unlock(&lanes->walk_lock);
+    return status;
+}
+
+void lanes_finish_clocks(struct lanes *lanes)
+{
+    mutex_lock(&lanes->walk_lock);
+    EACH_LANE (lane, lanes)
+        if (!stamp_is_done(clock_newest(&lane->clock)) && lane->name.kind != FOREBAY_LANE_GRAPH)
+            clock_finish(&lane->clock, clock_issue(&lane->clock));
+    mutex_unlock(&lanes->walk_lock);
+}
