@@ -2,6 +2,8 @@
 
 #include <sched.h>
 #include <time.h>
+#include <stdlib.h>
+#define K(n, d) ({ static long v_ = -1; if (v_ < 0) v_ = getenv(n) ? atol(getenv(n)) : d; (uint64_t) v_; })
 
 /* Each look at a lock takes its cache line from the holder, so the pauses between looks double. Most holders
  * are back long before a sleep would end, so a waiter sleeps only after many yields. */
@@ -21,7 +23,7 @@ static void spin(uint64_t pauses)
 void back_off(unsigned step)
 {
     if (step < SPIN_STEPS)
-        spin(min_u64((uint64_t)FIRST_PAUSES << step, MOST_PAUSES));
+        spin(min_u64(K("FP",4) << step, K("MP",256)));
     else if (step < SPIN_STEPS + YIELD_STEPS)
         sched_yield();
     else

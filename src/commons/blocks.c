@@ -51,7 +51,7 @@ forebay_status take_locked(struct commons *commons, const struct want *want, con
     }
     hand_over(commons, range, want, grant);
     if (want->span_bytes)
-        policy_note_take(&commons->usage, place.bytes);
+        commons_note_live(commons, place.bytes);
     return FOREBAY_OK;
 }
 
@@ -61,12 +61,9 @@ static void set_live(struct commons *commons, struct large *large, bool live)
     assert(large->live != live);
     large->live = live;
     commons->large_bytes += live ? bytes : -bytes;
-    commons->usage.live_bytes += live ? bytes : -bytes;
     commons->usage.large_blocks += live ? 1 : -1;
-    if (live) {
-        commons->totals.peak_large_bytes = max_u64(commons->totals.peak_large_bytes, commons->large_bytes);
-        policy_note_take(&commons->usage, bytes);
-    }
+    commons->totals.peak_large_bytes = max_u64(commons->totals.peak_large_bytes, commons->large_bytes);
+    commons_note_live(commons, live ? bytes : 0);
 }
 
 void commons_set_live(struct commons *commons, struct large *large, bool live)

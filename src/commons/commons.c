@@ -49,8 +49,8 @@ forebay_status commons_map_initial(struct commons *commons, uint64_t bytes)
 struct usage commons_report(struct commons *commons, int64_t small_bytes)
 {
     commons_lock(commons);
-    commons->usage.live_bytes += (uint64_t)small_bytes;
-    policy_note_take(&commons->usage, 0);
+    commons->small_bytes += small_bytes;
+    commons_note_live(commons, 0);
     struct usage usage = commons->usage;
     commons_unlock(commons);
     return usage;

@@ -74,9 +74,13 @@ static void drop_pieces(struct commons *commons, struct range *range)
 
 void range_stamp(struct commons *commons, struct range *range, struct stamp stamp, struct stamp_set *more)
 {
+    struct piece piece = {NULL, range->node.block.bytes, stamp, stamp_set_count(more) ? more : NULL};
+    if (likely(range->first && range->first == range->last && !range->first->more && !piece.more)) {
+        *range->first = piece;
+        return;
+    }
     drop_pieces(commons, range);
-    range->first = range->last = new_piece(
-        commons, (struct piece){NULL, range->node.block.bytes, stamp, stamp_set_count(more) ? more : NULL});
+    range->first = range->last = new_piece(commons, piece);
 }
 
 struct range *ranges_set_aside(struct commons *commons)
@@ -122,18 +126,18 @@ struct range *range_split(struct commons *commons, struct range *range, uint64_t
     return upper;
 }
 
-static void list(struct commons *commons, struct block *block)
+ALWAYS_INLINE void list(struct commons *commons, struct block *block)
 {
     if (block->state == RANGE_HOLE)
-        bins_insert(&commons->holes, block);
+        bins_insert(&commons->holes[range_of(block)->area->for_spans], block);
     else
-        list_push(&commons->gaps, block);
+        list_push(&commons->gaps[range_of(block)->area->for_spans], block);
 }
 
-static void unlist(struct commons *commons, struct block *block)
+ALWAYS_INLINE void unlist(struct commons *commons, struct block *block)
 {
     if (block->state == RANGE_HOLE)
-        bins_remove(&commons->holes, block);
+        bins_remove(&commons->holes[range_of(block)->area->for_spans], block);
     else
         list_remove(block);
 }
@@ -227,7 +231,7 @@ static size_t starts_bytes(struct extent extent)
     return (extent.bytes / LARGE_BYTES + 1) * sizeof(struct range *);
 }
 
-struct range *area_add(struct commons *commons, struct region *region)
+struct range *area_add(struct commons *commons, struct region *region, bool for_spans)
 {
     struct extent extent = region_extent(region);
     struct area *area = host_alloc(sizeof *area);
@@ -237,7 +241,7 @@ struct range *area_add(struct commons *commons, struct region *region)
         host_free(area, sizeof *area);
         return NULL;
     }
-    *area = (struct area){region, extent, new_range(commons, area, extent), starts, commons->areas};
+    *area = (struct area){for_spans, region, extent, new_range(commons, area, extent), starts, commons->areas};
     commons->areas = area;
     owners_set(&commons->regions, extent.address, extent.bytes, area);
     return area->lowest;

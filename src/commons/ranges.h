@@ -37,8 +37,10 @@ struct range {
     struct large large;
 };
 
-/* What the commons keeps for one region. */
+/* What the commons keeps for one region. A span may last as long as its lane, so spans have regions of their own, where
+ * they can neither split a large hole nor keep a large page in place. */
 struct area {
+    bool for_spans;
     struct region *region;
     struct extent extent;
     struct range *lowest;  /* never changes: a split or a merge keeps the lower record */
@@ -49,7 +51,8 @@ struct area {
 struct commons {
     OWN_LINE struct lock lock;
     struct usage usage;
-    uint64_t large_bytes;
+    uint64_t large_bytes; /* live */
+    int64_t small_bytes; /* live, as reported; a free may be reported before its alloc */
     struct block *spare_ranges;
     struct piece *spare_pieces;
     size_t spares[2]; /* how many of each */
@@ -60,13 +63,13 @@ struct commons {
     uint64_t largest_block_bytes; /* that there has been */
     uint64_t largest_page_bytes;  /* that there has been, counting chunks */
     uint64_t least_chunk_bytes;
-    uint64_t reserved_bytes;
+    uint64_t reserved_bytes[2];
     uint64_t initial_bytes;
     struct tree_node *spans;
-    struct block *gaps;
+    struct block *gaps[2]; /* these two by for_spans */
+    struct bins holes[2];
     struct block *vacated;
     struct area *areas;
-    struct bins holes;
 
     /* Read with no lock. */
     OWN_LINE struct owners regions; /* from an address to its area */
@@ -102,10 +105,16 @@ static inline bool range_is(const struct block *block, enum range_state state)
     return block && block->state == state;
 }
 
-/* From the bin of least_bytes upward. The body must not change the bins. */
-#define EACH_HOLE(name, commons, least_bytes)                                                  \
-    for (struct range * (name) = range_of(bins_first(&(commons)->holes, least_bytes)); (name); \
-         (name) = range_of(bins_next(&(commons)->holes, &(name)->node.block)))
+/* Both kinds of hole, from the bin of least_bytes upward. Pass NULL for the first. */
+static inline struct range *next_hole(const struct commons *commons, const struct range *hole, uint64_t least_bytes)
+{
+    const struct bins *bins = &commons->holes[hole && hole->area->for_spans];
+    struct block *next = hole ? bins_next(bins, &hole->node.block) : bins_first(bins, least_bytes);
+    return range_of(next || bins != commons->holes ? next : bins_first(bins + 1, least_bytes));
+}
+
+#define EACH_HOLE(name, commons, least_bytes) \
+    for (struct range * (name) = NULL; ((name) = next_hole(commons, name, least_bytes));)
 
 /* ---- ranges.c ---- */
 
@@ -136,7 +145,7 @@ void range_to_hole(struct commons *commons, struct range *range);
 void range_to_gap(struct commons *commons, struct range *range);
 
 /* Returns the one range of a new region, claimed, or NULL when host memory is out. */
-struct range *area_add(struct commons *commons, struct region *region);
+struct range *area_add(struct commons *commons, struct region *region, bool for_spans);
 /* Frees the records of a region that addresses no longer lead to. */
 void area_drop(struct commons *commons, struct area *area);
 void ranges_clear(struct commons *commons);
@@ -144,6 +153,12 @@ void ranges_clear(struct commons *commons);
 static inline struct range **area_start(const struct area *area, uint64_t address)
 {
     return &area->starts[(address - area->extent.address) / LARGE_BYTES];
+}
+
+static inline void commons_note_live(struct commons *commons, uint64_t taken_bytes)
+{
+    commons->usage.live_bytes = commons->large_bytes + (commons->small_bytes > 0 ? (uint64_t)commons->small_bytes : 0);
+    policy_note_take(&commons->usage, taken_bytes);
 }
 
 void commons_set_mapped(struct commons *commons, uint64_t bytes);
@@ -175,12 +190,8 @@ bool is_idle(const struct range *range, struct extent part);
 bool collect_stamps(const struct range *range, struct extent part, const struct clock *own,
                     struct grant *grant);
 
-/* Whether a block there would be all that keeps in place a page that is too large for it. */
-bool pins_large_page(const struct range *hole, struct extent block, const struct want *want,
-                     uint64_t most_bytes);
-/* The rule for this request, with no bound on pages where the filter or the pool's options lift it. */
-struct page_rule page_rule_for(const struct commons *commons, const struct want *want,
-                               const struct filter *filter);
+/* Whether a block there would be all that keeps in place a page of more than most_bytes. */
+bool pins_large_page(const struct range *hole, struct extent block, uint64_t most_bytes);
 
 /* The hole with the best place for a request, or NULL. */
 struct range *find_place(struct commons *commons, const struct want *want, const struct filter *filter,

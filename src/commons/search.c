@@ -46,7 +46,7 @@ ALWAYS_INLINE bool lets_through(const struct filter *filter, const struct piece 
         return false;
     for (uint32_t i = 0; i < stamp_set_count(piece->more); i++) {
         struct stamp stamp = piece->more->stamps[i];
-        bool own = stamp.clock == filter->own && !atomic_load(&stamp.clock->of_graph);
+        bool own = filter->own && stamp.clock == filter->own && !atomic_load(&filter->own->of_graph);
         if (!own && !lets_stamp_through(filter, stamp))
             return false;
     }
@@ -103,91 +103,61 @@ bool collect_stamps(const struct range *range, struct extent part, const struct 
 
 /* ---- The best place ---- */
 
-struct page_rule page_rule_for(const struct commons *commons, const struct want *want,
-                               const struct filter *filter)
-{
-    struct page_rule rule = policy_pages(&commons->usage, want->bytes);
-    if (filter->any_page)
-        rule.most_bytes = UINT64_MAX;
-    return rule;
-}
-
-/* A span may last as long as its lane, so it stays off large pages altogether. A large block may share one
- * that is in use anyway, and any chunk, since chunks never move. */
-static bool pins_page(const struct range *hole, struct extent block, uint64_t address,
-                      const struct want *want, uint64_t most_bytes)
+/* A page that is in use anyway may be shared, and so may any chunk, since chunks never move. */
+static bool pins_page(const struct range *hole, struct extent block, uint64_t address, uint64_t most_bytes)
 {
     struct extent page = region_page(hole->area->region, address);
-    if (page.bytes <= most_bytes || want->span_bytes)
-        return page.bytes > most_bytes;
-    return page.address >= hole->node.block.address && extent_end(page) <= block_end(&hole->node.block) &&
-           (page.address < block.address || extent_end(page) > extent_end(block)) &&
-           !region_is_chunk(hole->area->region);
+    return page.bytes > most_bytes && page.address >= hole->node.block.address && extent_end(page) <= block_end(&hole->node.block) &&
+           (page.address < block.address || extent_end(page) > extent_end(block)) && !region_is_chunk(hole->area->region);
 }
 
-bool pins_large_page(const struct range *hole, struct extent block, const struct want *want,
-                     uint64_t most_bytes)
+bool pins_large_page(const struct range *hole, struct extent block, uint64_t most_bytes)
 {
-    return pins_page(hole, block, block.address, want, most_bytes) ||
-           pins_page(hole, block, extent_end(block) - 1, want, most_bytes);
+    return pins_page(hole, block, block.address, most_bytes) || pins_page(hole, block, extent_end(block) - 1, most_bytes);
 }
-
-struct search {
-    const struct want *want;
-    const struct filter *filter;
-    uint64_t least_bytes;
-    uint64_t most_page_bytes; /* 0 when any page will do */
-};
 
 /* The lowest place in a hole. A span stretches to as much of its run as is welcome. */
-static bool place_in(struct commons *commons, struct range *hole, const struct search *search,
-                     struct extent *place)
+ALWAYS_INLINE bool place_in(struct commons *commons, struct range *hole, const struct want *want, const struct filter *filter, uint64_t bytes, struct extent *place)
 {
-    const struct want *want = search->want;
+    uint64_t most_bytes = filter->any_page ? UINT64_MAX : policy_pages(&commons->usage, want->bytes).most_bytes;
     struct runs runs = runs_of(commons, hole);
-    for (struct extent run; next_run(&runs, search->filter, &run);)
-        for (uint64_t address = round_up(run.address, want->alignment);
-             address + search->least_bytes <= extent_end(run);
+    for (struct extent run; next_run(&runs, filter, &run);)
+        for (uint64_t address = round_up(run.address, want->alignment); address + bytes <= extent_end(run);
              address = extent_end(region_page(hole->area->region, address))) {
-            *place =
-                (struct extent){address, clamp_u64(extent_end(run) - address, want->bytes, want->span_bytes)};
-            if (!search->most_page_bytes || !pins_large_page(hole, *place, want, search->most_page_bytes))
+            *place = (struct extent){address, clamp_u64(extent_end(run) - address, want->bytes, want->span_bytes)};
+            if (most_bytes >= min_u64(commons->largest_page_bytes, hole->node.block.bytes) || !pins_large_page(hole, *place, most_bytes))
                 return true;
         }
     return false;
 }
 
-/* Holes of about the request's size may be too short for it, or for its alignment, and there may be any
- * number of them. So after a few looks the search goes on to those that are surely long enough, unless it is
- * the last. */
-static struct range *search_holes(struct commons *commons, const struct search *search, struct extent *place)
+/* Holes of about that many bytes may be too short, or too short once aligned, and there may be any number of them. So
+ * after a few looks the search goes on to those that are surely long enough, unless it is the last resort. */
+static struct range *search_holes(struct commons *commons, const struct bins *bins, const struct want *want, const struct filter *filter,
+                                  uint64_t bytes, struct extent *place)
 {
     enum { LOOKS = 8 };
-    const struct bins *bins = &commons->holes;
-    unsigned doubtful_bin = bin_of(search->least_bytes + search->want->alignment - QUANTUM_BYTES);
     unsigned looks = 0;
-    for (struct block *hole = bins_first(bins, search->least_bytes); hole;) {
-        if (hole->bytes >= search->least_bytes && place_in(commons, range_of(hole), search, place))
+    for (struct block *hole = bins_first(bins, bytes); hole;) {
+        if (hole->bytes >= bytes && place_in(commons, range_of(hole), want, filter, bytes, place))
             return range_of(hole);
-        bool skip = ++looks == LOOKS && hole->bin <= doubtful_bin && !search->filter->any_page;
+        unsigned doubtful_bin = bin_of(bytes + want->alignment - QUANTUM_BYTES);
+        bool skip = ++looks == LOOKS && hole->bin <= doubtful_bin && !filter->any_page;
         hole = skip ? bins_above(bins, doubtful_bin) : bins_next(bins, hole);
     }
     return NULL;
 }
 
-struct range *find_place(struct commons *commons, const struct want *want, const struct filter *filter,
-                         struct extent *place)
+struct range *find_place(struct commons *commons, const struct want *want, const struct filter *filter, struct extent *place)
 {
-    struct search search = {want, filter, max_u64(want->bytes, want->span_bytes), 0};
-    uint64_t most_bytes = page_rule_for(commons, want, filter).most_bytes;
+    const struct bins *bins = &commons->holes[want->span_bytes != 0];
+    struct range *hole = want->span_bytes > want->bytes ? search_holes(commons, bins, want, filter, want->span_bytes, place) : NULL;
+    if (!hole)
+        hole = search_holes(commons, bins, want, filter, want->bytes, place);
     /* What the user had mapped beforehand must serve blocks of any size with no more calls to the driver. */
-    bool is_initial = want->span_bytes && commons->usage.mapped_bytes <= commons->initial_bytes;
-    search.most_page_bytes = most_bytes < commons->largest_page_bytes && !is_initial ? most_bytes : 0;
-    struct range *hole = search_holes(commons, &search, place);
-    if (hole || search.least_bytes == want->bytes)
+    if (hole || !(filter->any_page || commons->usage.mapped_bytes <= commons->initial_bytes))
         return hole;
-    search.least_bytes = want->bytes;
-    return search_holes(commons, &search, place);
+    return search_holes(commons, &commons->holes[!want->span_bytes], want, &(struct filter){filter->own, filter->others, true}, want->bytes, place);
 }
 
 /* ---- Whole pages ---- */

@@ -64,14 +64,14 @@ static bool site_at(struct plan *plan, struct block *gap, struct site *site)
     uint64_t start = round_up(run_touching(plan, gap->before, gap->address).address, want->alignment);
     struct extent below = {start, gap->address - start};
     if (below.bytes >= want->bytes ||
-        (below.bytes && pins_large_page(range_of(gap->before), below, want, plan->rule.most_bytes)))
+        (below.bytes && pins_large_page(range_of(gap->before), below, plan->rule.most_bytes)))
         start = gap->address;
     uint64_t end = start + want->bytes;
     uint64_t new_bytes = min_u64(round_up(end - gap->address, plan->commons->facts->unit_bytes), gap->bytes);
     *site = (struct site){range_of(gap), {start, want->bytes}, new_bytes, gap->bytes - new_bytes};
     struct extent above = {block_end(gap), excess(end, block_end(gap))};
     return !above.bytes || (above.bytes <= run_touching(plan, gap->after, above.address).bytes &&
-                            !pins_large_page(range_of(gap->after), above, want, plan->rule.most_bytes));
+                            !pins_large_page(range_of(gap->after), above, plan->rule.most_bytes));
 }
 
 /* The site that needs the fewest new bytes, and of those the tightest. With none, the plan gets a site in the
@@ -83,7 +83,7 @@ static void choose_site(struct plan *plan, uint64_t least_slack_bytes)
     struct site site;
     *best =
         (struct site){.new_bytes = round_up(plan->want->bytes, unit_bytes), .slack_bytes = MAX_BLOCK_BYTES};
-    for (struct block *gap = plan->commons->gaps; gap && !(best->gap && best->new_bytes == unit_bytes);
+    for (struct block *gap = plan->commons->gaps[plan->want->span_bytes != 0]; gap && !(best->gap && best->new_bytes == unit_bytes);
          gap = gap->next)
         if (site_at(plan, gap, &site) && site.slack_bytes >= least_slack_bytes &&
             (site.new_bytes < best->new_bytes ||
@@ -139,7 +139,9 @@ static bool choose_pages(struct plan *plan, const struct supply *supply)
  */
 static bool choose(struct plan *plan, const struct supply *supply)
 {
-    plan->rule = page_rule_for(plan->commons, plan->want, &plan->filter);
+    plan->rule = policy_pages(&plan->commons->usage, plan->want->bytes);
+    if (plan->filter.any_page)
+        plan->rule.most_bytes = UINT64_MAX;
     choose_site(plan, 0);
     if (choose_pages(plan, supply))
         return true;
@@ -347,9 +349,9 @@ static forebay_status carry_out(struct plan *plan, struct supply *supply, struct
 
 /* ---- New regions. Both let go of the lock while they call the driver. ---- */
 
-static struct range *adopt_region(struct commons *commons, struct region *region)
+static struct range *adopt_region(struct commons *commons, struct region *region, const struct want *want)
 {
-    struct range *range = area_add(commons, region);
+    struct range *range = area_add(commons, region, want->span_bytes);
     if (!range) {
         commons_unlock(commons);
         backing_remove(commons->backing, region);
@@ -358,19 +360,19 @@ static struct range *adopt_region(struct commons *commons, struct region *region
     return range;
 }
 
-static forebay_status add_addresses(struct commons *commons, uint64_t bytes)
+static forebay_status add_addresses(struct commons *commons, const struct want *want, uint64_t bytes)
 {
     struct region *region = NULL;
-    uint64_t wish_bytes = policy_reservation_bytes(&commons->usage, commons->reserved_bytes, bytes);
+    uint64_t wish_bytes = policy_reservation_bytes(&commons->usage, commons->reserved_bytes[want->span_bytes != 0], bytes);
     commons_unlock(commons);
     forebay_status status = backing_reserve(commons->backing, bytes, wish_bytes, &region);
     commons_lock(commons);
     if (status)
         return status;
-    struct range *range = adopt_region(commons, region);
+    struct range *range = adopt_region(commons, region, want);
     if (!range)
         return fail_host_memory();
-    commons->reserved_bytes += range->node.block.bytes;
+    commons->reserved_bytes[want->span_bytes != 0] += range->node.block.bytes;
     range_to_gap(commons, range);
     return FOREBAY_OK;
 }
@@ -397,7 +399,7 @@ static forebay_status add_chunk(struct commons *commons, const struct want *want
     if (status == FOREBAY_E_OUT_OF_MEMORY && bytes > needed)
         status = backing_add_chunk(commons->backing, needed, &region);
     commons_lock(commons);
-    struct range *range = status ? NULL : adopt_region(commons, region);
+    struct range *range = status ? NULL : adopt_region(commons, region, want);
     commons->promised_bytes -= bytes;
     commons->returning_bytes -= bytes - needed;
     commons->totals.transits++;
@@ -433,7 +435,7 @@ static forebay_status try_pages(struct plan *plan, struct supply *supply, struct
         return status;
     }
     uint64_t slack_bytes = supply->move ? plan->commons->largest_page_bytes : 0;
-    forebay_status status = add_addresses(plan->commons, plan->site.new_bytes + slack_bytes);
+    forebay_status status = add_addresses(plan->commons, plan->want, plan->site.new_bytes + slack_bytes);
     supply->no_addresses = status == FOREBAY_E_OUT_OF_MEMORY;
     *again = !status || supply->no_addresses;
     return status ? status : FOREBAY_E_OUT_OF_MEMORY;

@@ -101,6 +101,16 @@ ALWAYS_INLINE uint64_t entry_claim(struct entry *entry, uint64_t refused)
     return entry_change(entry, refused, ENTRY_LIVE, 0);
 }
 
+/* The same where no other thread can claim. */
+ALWAYS_INLINE bool entry_claim_alone(struct entry *entry, uint64_t refused)
+{
+    uint64_t key = entry_key(entry);
+    bool claimed = (key & (refused | ENTRY_LIVE)) == ENTRY_LIVE;
+    if (likely(claimed))
+        entry_set_key(entry, key & ~(uint64_t)ENTRY_LIVE);
+    return claimed;
+}
+
 /* heap_put, with no try at a cache. */
 void heap_merge(struct heap *heap, struct entry *entry, uint64_t seq);
 

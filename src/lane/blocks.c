@@ -316,7 +316,7 @@ static forebay_status claim(struct lanes *lanes, const struct found *found, size
         commons_set_live(lanes->commons, found->large, false);
         return FOREBAY_OK;
     }
-    if (!inbox_promise(found->owner))
+    if (!inbox_promise(found->owner, freeing->release->freer && freeing->release->freer != found->owner))
         return fail_host_memory();
     if (entry_claim(found->entry, 0))
         return FOREBAY_OK;

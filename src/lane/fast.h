@@ -30,6 +30,9 @@ enum activity {
 struct lane {
     /* Guarded by lock. The fast path needs this one cache line. */
     OWN_LINE struct lock lock;
+    /* Other lanes may claim its entries without its lock, so its own frees must pay for an atomic exchange. The
+     * first foreign free sets this. */
+    bool is_shared;
     uint64_t key;        /* see lane_key; 0 while the lane is spare. Written under the table's lock too */
     uint64_t live_bytes; /* less the inbox's freed bytes, as far as they are folded in */
     uint64_t peak_live_bytes;
@@ -45,7 +48,8 @@ struct lane {
     uint64_t large_bytes;      /* of the live ones */
     uint64_t folded_bytes;     /* of the inbox's freed bytes */
     uint64_t away_bytes;       /* of its heap, freed and not yet back */
-    uint64_t reported_bytes;   /* its small live bytes, as the commons has them */
+    uint64_t queued_bytes; /* of other lanes' blocks, that it has freed by their inboxes' counts */
+    uint64_t reported_bytes; /* what it has added to the commons' count of small live bytes, modulo 2^64 */
     uint64_t unrecorded_bytes; /* in the commons, behind its clock's event unrecorded_seq */
     uint64_t unrecorded_seq;
     bool has_side_stamps;   /* a graph's: it has freed a block that another stream of its capture used */
@@ -57,6 +61,7 @@ struct lane {
      * The heap's entries move only under both locks. */
     OWN_LINE struct {
         struct lock lock;
+        bool is_open; /* a copy of is_shared */
         _Atomic uint64_t freed_blocks; /* written under the lock, and read with none */
         _Atomic uint64_t freed_bytes;
         size_t promised; /* places kept for the frees that are on their way */
@@ -159,8 +164,10 @@ uint64_t lane_free_unlisted(struct lane *lane, uint64_t address, bool large_too)
 ALWAYS_INLINE uint64_t lane_free(struct lane *lane, uint64_t address, bool large_too)
 {
     struct entry *entry = table_find(&lane->heap.table, address);
-    if (unlikely(!entry || !entry_claim(entry, BLOCK_HAS_USES)))
-        return entry ? 0 : lane_free_unlisted(lane, address, large_too);
+    if (unlikely(!entry))
+        return lane_free_unlisted(lane, address, large_too);
+    if (unlikely(lane->is_shared ? !entry_claim(entry, BLOCK_HAS_USES) : !entry_claim_alone(entry, BLOCK_HAS_USES)))
+        return 0;
     uint64_t requested_bytes = entry->extra;
     uint64_t live_bytes = round_up(requested_bytes, QUANTUM_BYTES);
     lane->own_frees++;

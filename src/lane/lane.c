@@ -189,8 +189,7 @@ bool lane_apply_budget(struct lane *lane)
     bool over = lane_cached_bytes(lane) + lane_unrecorded_bytes(lane) > budget.bytes;
     bool record = over || lane->batch_bytes < 0 || lane_is_asked(lane);
     if (over)
-        lane_give(lane, budget.bytes / 2,
-                  lane->live_bytes > lane->large_bytes ? policy_least_span_bytes() : 0);
+        lane_give(lane, budget.bytes / 2, false);
     queue_send(lane, budget.queue_bytes);
 
     uint64_t kept_bytes = lane_cached_bytes(lane) + (record ? 0 : lane->unrecorded_bytes);

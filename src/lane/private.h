@@ -133,13 +133,13 @@ bool lane_make_room(struct lane *lane);
 bool lanes_set_owner(struct lanes *lanes, struct extent span, struct lane *owner);
 /* Of a part of a span that is about to leave the heap. */
 bool lane_give_part(struct lane *lane, struct extent part, uint64_t seq, struct stamp_set *more);
-/* Gives the commons free blocks of least_bytes or more, the largest first, until keep_bytes are cached. */
-bool lane_give(struct lane *lane, uint64_t keep_bytes, uint64_t least_bytes);
+/* Gives the commons free blocks, the largest first, until keep_bytes are cached or only scraps are left. */
+bool lane_give(struct lane *lane, uint64_t keep_bytes, bool scraps);
 
 /* ---- queue.c: with the lane's lock ---- */
 
 /* Keeps a place in the lane's inbox. False when host memory is out. */
-bool inbox_promise(struct lane *lane);
+bool inbox_promise(struct lane *lane, bool foreign);
 void inbox_withdraw(struct lane *lane);
 /* Uses up a promise. */
 void inbox_add(struct lane *lane, struct pending_free item);

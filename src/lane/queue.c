@@ -37,9 +37,10 @@ static void add_locked(struct lane *lane, struct pending_free item)
     lane->inbox.arrived.items[lane->inbox.arrived.count++] = item;
 }
 
-bool inbox_promise(struct lane *lane)
+bool inbox_promise(struct lane *lane, bool foreign)
 {
     inbox_lock(lane);
+    lane->inbox.is_open = lane->is_shared |= foreign;
     bool kept = promise_locked(lane);
     inbox_unlock(lane);
     return kept;
@@ -157,7 +158,7 @@ uint64_t queue_foreign_free(struct lane *lane, struct lane *owner, uint64_t addr
         return 0;
     uint64_t requested_bytes = 0;
     inbox_lock(owner);
-    struct entry *entry = table_find(&owner->heap.table, address);
+    struct entry *entry = owner->inbox.is_open ? table_find(&owner->heap.table, address) : NULL;
     if (likely(entry && promise_locked(owner))) {
         if (likely(entry_claim(entry, BLOCK_HAS_USES | BLOCK_OWNER_USES))) {
             requested_bytes = entry->extra;
@@ -172,6 +173,7 @@ uint64_t queue_foreign_free(struct lane *lane, struct lane *owner, uint64_t addr
         return 0;
     assert(owner->name.kind != FOREBAY_LANE_GRAPH); /* whose blocks all have uses */
     lane->foreign_frees++;
+    lane->queued_bytes += round_up(requested_bytes, QUANTUM_BYTES);
     push(lane, (struct pending_free){
                    .owner = owner,
                    .address = address,
@@ -253,6 +255,7 @@ void queue_clear(struct lane *lane)
     clear_list(&lane->queue);
     inbox_lock(lane);
     clear_list(&lane->inbox.arrived);
+    lane->inbox.is_open = lane->is_shared = false;
     atomic_store(&lane->inbox.freed_blocks, 0);
     atomic_store(&lane->inbox.freed_bytes, 0);
     heap_clear(&lane->heap);

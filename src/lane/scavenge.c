@@ -2,12 +2,12 @@
 #include "lane/private.h"
 
 /* With the lane's lock. Its next call finds it asked, and so puts it back on the roster. */
-static bool put_to_rest(struct lane *lane, uint64_t least_bytes)
+static bool put_to_rest(struct lane *lane, bool scraps)
 {
     lane_quieten(lane);
     clock_ask(&lane->clock);
     bool whole = !inbox_collect(lane);
-    whole &= lane_give(lane, 0, lane_fold(lane) > lane->large_bytes ? least_bytes : 0);
+    whole &= lane_give(lane, 0, scraps);
     lane_report(lane);
     atomic_fetch_add(&lane->lanes->changes, !lane->live_bytes);
     if (whole && lane->name.kind != FOREBAY_LANE_GRAPH && !stamp_is_recorded(clock_newest(&lane->clock)))
@@ -32,7 +32,7 @@ static uint64_t scavenge(struct lane *lane)
     if (lane_apply_budget(lane))
         clock_ask(&lane->clock);
     if (!running)
-        put_to_rest(lane, policy_least_span_bytes());
+        put_to_rest(lane, false);
     lane_unlock(lane);
     return running ? policy_lane_headroom_bytes(calls) : 0;
 }
@@ -65,7 +65,7 @@ bool lanes_drain(struct lanes *lanes, bool *any)
     EACH_LANE (lane, lanes) {
         lane_lock(lane);
         uint64_t held_bytes = lane->heap.held_bytes;
-        whole &= put_to_rest(lane, 0);
+        whole &= put_to_rest(lane, true);
         *any |= lane->heap.held_bytes != held_bytes;
         lane_unlock(lane);
     }

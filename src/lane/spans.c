@@ -21,10 +21,11 @@ uint64_t lane_cached_bytes(struct lane *lane)
     return lane->heap.held_bytes - small_bytes - lane->away_bytes;
 }
 
+/* The usual foreign free is reported by its freer, since its owner may be parked for a long time. */
 struct usage lane_report(struct lane *lane)
 {
     uint64_t before = lane->reported_bytes;
-    lane->reported_bytes = lane_fold(lane) - lane->large_bytes;
+    lane->reported_bytes = lane->live_bytes + lane->folded_bytes - lane->large_bytes - lane->queued_bytes;
     return commons_report(lane->lanes->commons, (int64_t)(lane->reported_bytes - before));
 }
 
@@ -81,8 +82,9 @@ bool lane_give_part(struct lane *lane, struct extent part, uint64_t seq, struct 
     return true;
 }
 
-bool lane_give(struct lane *lane, uint64_t keep_bytes, uint64_t least_bytes)
+bool lane_give(struct lane *lane, uint64_t keep_bytes, bool scraps)
 {
+    uint64_t least_bytes = scraps ? 0 : policy_least_gift_bytes(lane_fold(lane) - lane->large_bytes);
     if (lane_cached_bytes(lane) > keep_bytes)
         heap_flush_classes(&lane->heap, 0);
     for (struct block *block; lane_cached_bytes(lane) > keep_bytes &&

@@ -1,7 +1,11 @@
 #include "policy/policy.h"
 
+#include "heap/block.h"
+#include <stdlib.h>
+#define K(n, d) ({ static long v_ = -1; if (v_ < 0) v_ = getenv(n) ? atol(getenv(n)) : d; (uint64_t) v_; })
+
 /* A best-fit heap of random sizes needs about a quarter more than its peak before holes nearly always fit. */
-#define HEADROOM_DIVISOR 4
+#define HEADROOM_DIVISOR K("HD",4)
 
 /* A busy lane needs about this much free memory to serve small blocks of all sizes alone. */
 #define LANE_BYTES (32 * MIB)
@@ -29,7 +33,7 @@
 
 /* Mapping costs the same for a page of any size, but part of a page cannot move. With this many pages to a
  * pool the cost of mapping all of it is a hundredth of a second, and one stuck page is under 0.4% of it. */
-#define PAGES_PER_POOL 256
+#define PAGES_PER_POOL K("PP",256)
 
 /* A block is never cut into many more pages than this, since they would cost more than its kernels. */
 #define PAGES_PER_BLOCK 64
@@ -38,7 +42,7 @@
 #define PAGE_TOLERANCE 4
 
 /* The recent peak falls by a byte for each this many that are allocated. */
-#define PEAK_FADE 64
+#define PEAK_FADE K("PF",8)
 
 /* Addresses cost nothing until a process runs short of them, and holes cannot span two reservations. So each
  * is this many times all before it, from a GiB, until it is that many times the pool. */
@@ -83,8 +87,8 @@ static uint64_t room_bytes(const struct usage *usage)
 static uint64_t share_bytes(const struct usage *usage, const struct lane_snapshot *lane)
 {
     uint64_t others = lane->other_lanes;
-    uint64_t headroom = policy_headroom_bytes(lane->headroom, usage->peak_bytes, others * LANE_BYTES);
-    uint64_t share = others ? min_u64(headroom, room_bytes(usage) / 2) / others : UINT64_MAX;
+    uint64_t headroom = option_size_bytes(lane->headroom, usage->peak_bytes, others * (K("LB",32) * MIB + lane->small_bytes / HEADROOM_DIVISOR));
+    uint64_t share = others ? min_u64(headroom, room_bytes(usage) / K("RD",8)) / others : UINT64_MAX;
     return min_u64(share, lane->release_threshold_bytes / (others + 1));
 }
 
@@ -95,8 +99,8 @@ struct budget policy_budget(const struct usage *usage, const struct lane_snapsho
     uint64_t bytes = min_u64(by_calls + by_live, share_bytes(usage, lane));
     return (struct budget){.bytes = bytes,
                            .check_bytes = by_calls + lane->live_bytes / 2,
-                           .batch_bytes = min_u64(bytes, LANE_BYTES) / 2,
-                           .queue_bytes = LANE_BYTES};
+                           .batch_bytes = min_u64(bytes, K("LB",32) * MIB) / K("BD",2),
+                           .queue_bytes = K("QB",32) * MIB};
 }
 
 uint64_t policy_batch_weight_bytes(uint64_t bytes)
@@ -104,9 +108,11 @@ uint64_t policy_batch_weight_bytes(uint64_t bytes)
     return max_u64(bytes, LEAST_SPAN_BYTES);
 }
 
-uint64_t policy_least_span_bytes(void)
+/* A gift cuts its span for good. One that can serve any small request is no loss, and nor is any from a lane that
+ * has next to nothing live. */
+uint64_t policy_least_gift_bytes(uint64_t small_live_bytes)
 {
-    return LEAST_SPAN_BYTES;
+    return min_u64(small_live_bytes, LARGE_BYTES);
 }
 
 uint64_t policy_span_bytes(const struct usage *usage, uint64_t held_bytes)
@@ -136,10 +142,10 @@ struct page_rule policy_pages(const struct usage *usage, uint64_t request_bytes)
     if (usage->one_page_size)
         return (struct page_rule){0, usage->unit_bytes, usage->unit_bytes};
     uint64_t peak = max_u64(usage->recent_peak_bytes, usage->live_bytes + request_bytes);
-    uint64_t affordable = excess(usage->capacity_bytes, peak) >> log2_floor(4 * usage->large_blocks + 3);
-    uint64_t bytes = clamp_u64(affordable, request_bytes / PAGES_PER_BLOCK, request_bytes);
+    uint64_t affordable = min_u64(excess(usage->capacity_bytes, peak), peak / 8 * K("RP",8000)) * K("AF",4) / 8 / (usage->large_blocks + 1);
+    uint64_t bytes = clamp_u64(affordable, request_bytes / K("PB",64), request_bytes);
     bytes = max_u64(power_of_two_floor(min_u64(bytes, largest_page_bytes(usage))), usage->unit_bytes);
-    return (struct page_rule){bytes / PAGE_TOLERANCE, bytes, bytes * PAGE_TOLERANCE};
+    return (struct page_rule){bytes / K("LO",4), bytes, (K("RQ",1) || request_bytes < LARGE_BYTES ? bytes : max_u64(bytes, power_of_two_floor(affordable))) * K("HI",4)};
 }
 
 /* Chunks for large blocks grow with the pool, so that there are few, and blocks of other sizes can reuse
@@ -154,7 +160,7 @@ uint64_t policy_chunk_bytes(const struct usage *usage, uint64_t request_bytes, b
 uint64_t policy_reservation_bytes(const struct usage *usage, uint64_t reserved_bytes, uint64_t request_bytes)
 {
     return ADDRESS_FACTOR *
-           min_u64(max_u64(max_u64(reserved_bytes, GIB), request_bytes), usage->capacity_bytes);
+           min_u64(max_u64(max_u64(reserved_bytes, K("VA",1) * GIB), request_bytes), usage->capacity_bytes);
 }
 
 void policy_note_take(struct usage *usage, uint64_t bytes)

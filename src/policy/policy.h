@@ -36,6 +36,7 @@ bool policy_too_many_dead_lanes(size_t count);
 struct lane_snapshot {
     uint64_t calls;
     uint64_t live_bytes;
+    uint64_t small_bytes; /* of those */
     size_t other_lanes; /* that are active */
     struct option_size headroom;
     uint64_t release_threshold_bytes;
@@ -53,9 +54,8 @@ struct budget policy_budget(const struct usage *usage, const struct lane_snapsho
 /* What one block counts for in a batch. */
 uint64_t policy_batch_weight_bytes(uint64_t bytes);
 
-/* The least that a span should be, which is also the least that is worth giving back before memory is short.
- */
-uint64_t policy_least_span_bytes(void);
+/* The least free block that is worth giving back before memory is short. */
+uint64_t policy_least_gift_bytes(uint64_t small_live_bytes);
 /* How much a lane takes for a small request, given what its heap holds. */
 uint64_t policy_span_bytes(const struct usage *usage, uint64_t held_bytes);
 /* For heap_size_classes. */
