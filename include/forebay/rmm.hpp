@@ -8,9 +8,14 @@
 
 #include <forebay/forebay.hpp>
 
+#include <rmm/version_config.hpp>
+
+#if RMM_VERSION_MAJOR * 100 + RMM_VERSION_MINOR < 2512
+#error "forebay needs RMM 25.12 or later"
+#endif
+
 #include <rmm/aligned.hpp>
 #include <rmm/error.hpp>
-#include <rmm/version_config.hpp>
 
 #if RMM_VERSION_MAJOR * 100 + RMM_VERSION_MINOR < 2606
 #define FOREBAY_RMM_HAS_BASE_CLASS 1
@@ -85,6 +90,19 @@ template <default_stream Zero> class rmm_resource : public rmm_resource_base
 
 #else
 
+inline void synchronize_or_report(forebay_stream resolved) noexcept
+{
+    forebay_fence *fence = nullptr;
+    forebay_status status = (forebay_fence_record)(resolved, &fence);
+    if (status == FOREBAY_OK)
+        status = forebay_fence_synchronize(fence);
+    // After main has returned no CUDA call may be made, which is no fault of the caller's.
+    const free_failure_handler handler = on_free_failure.load();
+    if (status != FOREBAY_OK && status != FOREBAY_E_SHUTDOWN && handler != nullptr)
+        handler(status, forebay_last_error());
+    forebay_fence_destroy(fence);
+}
+
 template <default_stream Zero> class rmm_resource
 {
   public:
@@ -114,11 +132,13 @@ template <default_stream Zero> class rmm_resource
         return ptr;
     }
 
-    // Frees on stream 0, as RMM's pool does: work on the block in other streams must have ended.
+    // Frees on stream 0 and then waits on the host for that stream, as RMM's pool does. Work on the block in
+    // other streams must have ended.
     void deallocate_sync(void *ptr, std::size_t /*bytes*/,
                          std::size_t /*alignment*/ = rmm::CUDA_ALLOCATION_ALIGNMENT) noexcept
     {
         free_or_report(pool_.get(), ptr, resolve<Zero>(nullptr));
+        synchronize_or_report(resolve<Zero>(nullptr));
     }
 
     [[nodiscard]] const pool &get_pool() const noexcept

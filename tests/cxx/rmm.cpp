@@ -173,6 +173,15 @@ MODE_TEST(synchronous_block_is_safe_on_any_stream)
     CHECK_EQ(test_wrong_words(), 0);
 }
 
+MODE_TEST(synchronous_free_returns_after_the_work_on_stream_zero)
+{
+    forebay::memory_resource resource("");
+    void *block = resource.allocate_sync(mib);
+    test_hold(FOREBAY_STREAM_DEFAULT, 100);
+    resource.deallocate_sync(block, mib);
+    CHECK(test_stream_finishes(FOREBAY_STREAM_DEFAULT, 0));
+}
+
 #endif
 
 MODE_TEST_WITH(documented_rmm_example_runs, TEST_GPU_ONLY)
