@@ -11,4 +11,4 @@ find_path(FOREBAY_CUDA_INCLUDE cudaTypedefs.h PATHS ${cuda_wheels} PATH_SUFFIXES
 set(CMAKE_INSTALL_LIBDIR lib)
 add_subdirectory(.. forebay)
 add_subdirectory(native)
-install(TARGETS forebay_python forebay_torch LIBRARY DESTINATION lib)
+install(TARGETS forebay_python forebay_python_options forebay_torch LIBRARY DESTINATION lib)

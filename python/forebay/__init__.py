@@ -3,7 +3,7 @@
     pool = forebay.install("cupy", "torch", limit="80%")
 
 Importing it makes no CUDA call. Each hook is in a module of its own, which imports its library:
-forebay.cupy, forebay.torch, forebay.numba, forebay.rmm, forebay.cuda_core and forebay.dask.
+forebay.cudf, forebay.cupy, forebay.torch, forebay.numba, forebay.rmm, forebay.cuda_core and forebay.dask.
 """
 
 from ._abi import c as _c

@@ -14,6 +14,7 @@ PACKAGE_DIR = Path(__file__).parent
 LIBRARY_DIR = PACKAGE_DIR / "lib"
 
 CURRENT_DEVICE = -1
+HOOK_ALIGNMENT = 512  # as in native/hook_blocks.h
 SIZE_MAX = c_size_t(-1).value
 BACKINGS = ("virtual", "plain", "pinned", "managed")
 LANE_KINDS = ("legacy", "per_thread", "explicit", "graph", "ready")
@@ -84,9 +85,7 @@ STATUS_CALLS: dict[str, tuple[Any, ...]] = {
     "forebay_pool_trim": (_pool, c_size_t),
     "forebay_pool_configure": (_pool, c_char_p),
     "forebay_pool_set_access": (_pool, c_int, c_int),
-    "forebay_alloc_aligned": (_pool, c_size_t, c_size_t, _stream, _pointer_out),
-    "forebay_alloc_ready": (_pool, c_size_t, c_size_t, _pointer_out),
-    "forebay_use": (_pool, c_void_p, _stream),
+    "forebay_block_find": (_pool, c_void_p, _pointer_out, POINTER(c_size_t)),
     "forebay_thread_idle": (),
     "forebay_pool_set_oom_handler": (_pool, OomHandler, c_void_p),
     "forebay_pool_stats": (_pool, POINTER(Stats)),
@@ -121,6 +120,9 @@ OTHER_CALLS: dict[str, tuple[Any, ...]] = {
     "forebay_fence_event": (c_void_p, _fence),
 }
 
+# These take no lock and make no driver call, so they keep the GIL. The others release it.
+_QUICK_CALLS = ("forebay_last_error", "forebay_status_name", "forebay_fence_event")
+
 _EXCEPTIONS: dict[int, type[Error]] = {
     Status.BAD_OPTION: OptionError,
     Status.OUT_OF_MEMORY: OutOfMemoryError,
@@ -146,10 +148,16 @@ def _check_release(status: Any, _call: Any, _arguments: Any) -> Any:
         raise failure(status)
 
 
+def address_of(function: Any) -> int:
+    return ctypes.cast(function, c_void_p).value or 0
+
+
 def _load() -> tuple[ctypes.CDLL, ctypes.PyDLL]:
     # The bridge links libforebay, so its handle reaches both. Calls through CDLL release the GIL.
     path = str(LIBRARY_DIR / "libforebay_python.so")
     library, helpers = ctypes.CDLL(path), ctypes.PyDLL(path)
+    for name in _QUICK_CALLS:
+        setattr(library, name, helpers[name])
     for name, arguments in STATUS_CALLS.items():
         call = getattr(library, name)
         call.argtypes = arguments
@@ -160,9 +168,13 @@ def _load() -> tuple[ctypes.CDLL, ctypes.PyDLL]:
     for call, arguments in (
         (helpers.forebay_python_bind_alloc, (py_object,)),
         (helpers.forebay_python_bind_free, (py_object,)),
+        (helpers.forebay_python_bind_use, (py_object,)),
+        (helpers.forebay_python_bind_cupy, (py_object,)),
         (helpers.forebay_python_dlpack, (py_object, c_void_p, c_size_t, c_int, c_int, c_int, c_uint64)),
     ):
         call.restype, call.argtypes = py_object, arguments
+    helpers.forebay_python_set_wait_hook.restype = None
+    helpers.forebay_python_set_wait_hook()
     return library, helpers
 
 

@@ -3,30 +3,36 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import operator
 import threading
 from typing import Any, SupportsIndex, TypeVar, overload
 
 from ._abi import Status, bridge, c
 from ._arguments import byte_count
+from ._collect import alloc_or_collect
 from ._core import Core
 from ._errors import ClosedError
 from ._host import host_bytes
-from ._streams import ALL_STREAMS, LEGACY, ORIGIN, PER_THREAD, Fence, Stream, StreamLike, stream_handle
+from ._streams import ALL_STREAMS, LEGACY, ORIGIN, PER_THREAD, Fence, StreamLike, stream_handle
 
 _HostBuffer = TypeVar("_HostBuffer")
 
+_DLPACK_CPU = (1, 0)
 _DLPACK_CUDA = 2
 _DLPACK_HOST_DEVICES = {"pinned": 3, "managed": 13}
 _DLPACK_IS_COPIED = 2
 _DLPACK_NO_ORDER = -1
 
 
+_thread_tokens = itertools.count()
+
+
 class _ThisThread(threading.local):
     """Tells threads apart. An ident would not: a new thread may get a dead one's, but not its PTDS."""
 
     def __init__(self) -> None:
-        self.token = object()
+        self.token = next(_thread_tokens)
 
 
 _this_thread = _ThisThread()
@@ -40,7 +46,6 @@ class _SharedBlock:
         self.ptr = ptr
         self.origin = ORIGIN  # kept here, since this module may be gone before the block
         self.free_on = ORIGIN
-        self.exported_stream: Stream | None = None
 
     def __del__(self) -> None:
         status = self.core.free(self.ptr, self.free_on)
@@ -63,7 +68,7 @@ class Buffer:
     _ptr: int
     _nbytes: int
     _stream: StreamLike
-    _thread: object  # the token of the thread whose PTDS allocated it, or None
+    _thread: int | None  # the token of the thread whose PTDS allocated it, or None
     _shared: _SharedBlock | None
 
     def __init__(self, *_arguments: object, **_keywords: object) -> None:
@@ -94,8 +99,8 @@ class Buffer:
     def _leave_shared(self, shared: _SharedBlock, handle: int) -> None:
         if handle == ALL_STREAMS:
             shared.free_on = ALL_STREAMS
-        elif handle != ORIGIN and self._ptr:
-            c.forebay_use(shared.core, self._ptr, handle)
+        elif handle != ORIGIN:
+            shared.core.use(self._ptr, handle)
         self._shared = None
 
     def __del__(self, origin: int = ORIGIN) -> None:
@@ -150,9 +155,7 @@ class Buffer:
 
     def use(self, stream: StreamLike) -> None:
         """Makes its free wait for another stream too. It orders nothing else."""
-        core, handle = self._live(), stream_handle(stream)
-        if self._ptr:
-            c.forebay_use(core, self._ptr, handle)
+        self._live().use(self._ptr, stream_handle(stream))
 
     def record(self) -> Fence:
         """A fence behind the work queued on its stream so far."""
@@ -213,9 +216,9 @@ class Buffer:
         shared = self._share()
         shared.free_on = ALL_STREAMS  # the consumer never says which streams it uses
         if self._thread is not None:  # PER_THREAD would name the consumer's own stream
-            shared.exported_stream = shared.exported_stream or Stream(shared.core.device)
-            shared.exported_stream.wait(stream)
-            stream = shared.exported_stream.handle
+            exported = shared.core.export_stream(self._thread)
+            exported.wait(stream)
+            stream = exported.handle
         return {
             "version": 3,
             "shape": (self._nbytes,),
@@ -239,9 +242,19 @@ class Buffer:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        device = self.__dlpack_device__()
-        if dl_device is not None and tuple(dl_device) != device:
-            raise BufferError(f"this buffer is on DLPack device {device}, not {dl_device}")
+        own_device = self.__dlpack_device__()
+        device = own_device if dl_device is None else tuple(dl_device)
+        if device not in (own_device, _DLPACK_CPU):
+            raise BufferError(f"this buffer is on DLPack device {own_device}, not {dl_device}")
+        versioned = max_version is not None and max_version[0] >= 1
+        if device == _DLPACK_CPU and own_device[0] == _DLPACK_CUDA:
+            if copy is False:
+                raise BufferError("the host can reach device memory only through a copy")
+            host = self.copy_to_host((ctypes.c_ubyte * self._nbytes)())
+            address = ctypes.addressof(host)
+            return bridge.forebay_python_dlpack(
+                host, address, len(host), *device, versioned, _DLPACK_IS_COPIED
+            )
         lent = self._clone() if copy else self
         shared = lent._share()
         if stream == _DLPACK_NO_ORDER:
@@ -251,7 +264,6 @@ class Buffer:
             lent.synchronize()
         else:
             lent._lend_to(stream_handle(stream))
-        versioned = max_version is not None and max_version[0] >= 1
         flags = _DLPACK_IS_COPIED if copy else 0
         return bridge.forebay_python_dlpack(shared, lent._ptr, lent._nbytes, *device, versioned, flags)
 
@@ -262,7 +274,7 @@ class Buffer:
 
     def _own_stream(self) -> int:
         self._live()
-        if self._thread is None or self._thread is _this_thread.token:
+        if self._thread is None or self._thread == _this_thread.token:
             handle = stream_handle(self._stream)
         else:
             handle = LEGACY
@@ -290,7 +302,7 @@ class Buffer:
 
     def _clone(self) -> Buffer:
         core, handle = self._live(), self._own_stream()
-        ptr = core.alloc_or_collect(self._nbytes, handle)
+        ptr = alloc_or_collect(core, self._nbytes, handle)
         clone = new_buffer(core, ptr, self._nbytes, handle, handle)
         clone.copy_from(self)
         return clone

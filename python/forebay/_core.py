@@ -1,4 +1,4 @@
-"""The C pool, destroyed with the last reference to it.
+"""The C pool, made at once or on first use, and destroyed with the last reference to it.
 
 A Pool, its buffers, the hooks and each call in progress hold one, so closing a Pool on one thread cannot
 pull the C pool from under another.
@@ -7,72 +7,120 @@ pull the C pool from under another.
 from __future__ import annotations
 
 import atexit
-import gc
 import logging
 import os
 import sys
 import threading
 from collections.abc import Callable
 from ctypes import c_void_p, sizeof
-from typing import Any
 from weakref import WeakValueDictionary
 
-from . import _abi
+from . import _abi, _driver
 from ._abi import Status, bridge, c
 from ._errors import Error, OutOfMemoryError
-from ._streams import ALL_STREAMS, LEGACY
+from ._options import Options
+from ._streams import Stream
 
 OutOfMemoryCallback = Callable[[int, int], bool | None]
 
-_OUT_OF_MEMORY = (Status.OUT_OF_MEMORY, Status.FENCE_FORBIDDEN)
-_with_callbacks: WeakValueDictionary[int, Core] = WeakValueDictionary()
+# Each stream takes about half a MiB of device memory, so the threads of a pool share a few for their exports.
+_EXPORT_STREAMS = 8
+
+_with_handlers: WeakValueDictionary[int, Core] = WeakValueDictionary()
 _default_cores: dict[int, Core] = {}
 _raised_in_callback = threading.local()
 
 
 class Core:
-    _as_parameter_: int | None = None  # what ctypes passes for this object
-    _owned = False
+    """Only on_device, set_callback and set_spiller may be called before start()."""
 
-    def __init__(self, address: int, options: str, *, owned: bool) -> None:
-        self._as_parameter_ = self.address = address
-        self._owned = owned
+    _any_started = False
+
+    address = 0  # of the C pool; 0 until it is made
+    _as_parameter_: int | None = None  # what ctypes passes for this object
+    owned = False
+    device: int
+    backing: str
+
+    # alloc(nbytes, stream, alignment=0) gives the address or the status negated. The others give the status.
+    alloc: Callable[..., int]
+    free: Callable[[int, int], int]
+    _use: Callable[[int, int], int]
+
+    def __init__(self, options: str, *, owned: bool) -> None:
         self.options = options
-        # alloc gives the address or the status negated, and free gives the status.
-        self.alloc: Callable[[int, int], int] = bridge.forebay_python_bind_alloc(address)
-        self.free: Callable[[int, int], int] = bridge.forebay_python_bind_free(address)
-        stats = self.stats()
-        self.device: int = stats.device
-        self.backing: str = _abi.BACKINGS[stats.backing]
+        self.owned = owned
+        self.deferred_options: Options | None = None
         self.callback: OutOfMemoryCallback | None = None
+        self.spiller: Callable[[Core, int], bool] | None = None  # tried when the callback does not retry
+        self._has_handler = False
         self._siblings: dict[int, Core] = {}
-        self._siblings_lock = threading.RLock()
+        self._export_streams: dict[int, Stream] = {}
+        self._lock = threading.RLock()
 
     @staticmethod
     def create(options: str) -> Core:
-        made = c_void_p()
-        c.forebay_pool_create(os.fsencode(options), made)
-        return Core(made.value or 0, options, owned=True)
+        core = Core(options, owned=True)
+        core._make(options)
+        return core
+
+    @staticmethod
+    def create_on_first_use(options: str) -> Core:
+        """Leaves the driver alone if nothing has initialised it, so that a forked child can use CUDA."""
+        if Core._any_started or _driver.is_initialised():
+            return Core.create(options)
+        core = Core(options, owned=True)
+        core.deferred_options = checked = Options(options)
+        core.device = 0 if checked["device"] == "current" else int(checked["device"])  # no context is current
+        core.backing = checked["backing"]
+        return core
 
     @staticmethod
     def default(device: int) -> Core:
         found = c_void_p()
         c.forebay_default_pool(device, found)
         address = found.value or 0
-        return _default_cores.get(address) or _default_cores.setdefault(
-            address, Core(address, "", owned=False)
-        )
+        if address not in _default_cores:
+            core = Core("", owned=False)
+            core._adopt(address)
+            _default_cores.setdefault(address, core)
+        return _default_cores[address]
+
+    def start(self) -> Core:
+        """Makes the C pool, unless it has been made. After a failure the next call tries again."""
+        if not self.address:
+            with self._lock:
+                if not self.address and self.deferred_options is not None:
+                    self._make(f"{self.deferred_options.text},device={self.device}")
+        return self
+
+    def _make(self, options: str) -> None:
+        made = c_void_p()
+        c.forebay_pool_create(os.fsencode(options), made)
+        self._adopt(made.value or 0)
+
+    def _adopt(self, address: int) -> None:
+        Core._any_started = True
+        self._as_parameter_ = address
+        self.alloc = bridge.forebay_python_bind_alloc(address)
+        self.free = bridge.forebay_python_bind_free(address)
+        self._use = bridge.forebay_python_bind_use(address)
+        stats = self.stats()
+        self.device, self.backing = stats.device, _abi.BACKINGS[stats.backing]
+        self._update_handler()
+        self.address = address  # last, since other threads take it to mean that the pool is ready
 
     def on_device(self, device: int) -> Core:
         """This pool, or one with its options and callback on another device, made on first use."""
         if device == self.device:
             return self
-        if not self._owned:
+        if not self.owned:
             return Core.default(device)
-        with self._siblings_lock:
+        with self._lock:
             if device not in self._siblings:
-                sibling = Core.create(f"{self.options},device={device}")
+                sibling = Core.create_on_first_use(f"{self.options},device={device}")
                 sibling.set_callback(self.callback)
+                sibling.set_spiller(self.spiller)
                 self._siblings[device] = sibling
             return self._siblings[device]
 
@@ -81,31 +129,36 @@ class Core:
         c.forebay_pool_stats(self, stats)
         return stats
 
+    def export_stream(self, thread_token: int) -> Stream:
+        """The stream that stands for a thread's PTDS in exports. It lives for as long as the pool."""
+        slot = thread_token % _EXPORT_STREAMS
+        return self._export_streams.get(slot) or self._export_streams.setdefault(slot, Stream(self.device))
+
     def set_callback(self, callback: OutOfMemoryCallback | None) -> None:
-        if callback is None and self.callback is None:
-            return  # a default pool may have a handler that was set from C
-        self.callback = callback
-        _with_callbacks[self.address] = self
-        c.forebay_pool_set_oom_handler(self, _abi.OomHandler() if callback is None else _handler, None)
+        with self._lock:
+            self.callback = callback
+            self._update_handler()
 
-    def alloc_or_collect(self, nbytes: int, stream: int) -> int:
-        """For the hooks of libraries whose arrays get caught in reference cycles."""
-        ptr = self.alloc(nbytes, stream)
-        if ptr < 0 and -ptr in _OUT_OF_MEMORY:
-            gc.collect()
-            ptr = self.alloc(nbytes, stream)
-        if ptr < 0:
-            raise refusal(_abi.failure(-ptr))
-        return ptr
+    def set_spiller(self, spiller: Callable[[Core, int], bool] | None) -> None:
+        with self._lock:
+            self.spiller = spiller
+            self._update_handler()
+            for sibling in self._siblings.values():
+                sibling.set_spiller(spiller)
 
-    def alloc_slowly(self, call: Any, *arguments: int) -> int:
-        """Makes one of the allocation calls that go through ctypes."""
-        ptr = c_void_p()
-        try:
-            call(self, *arguments, ptr)
-        except OutOfMemoryError as error:
-            raise refusal(error) from error.__cause__
-        return ptr.value or 0
+    def _update_handler(self) -> None:
+        """A pool that has never needed our handler keeps any that was set from C."""
+        wanted = self.callback is not None or self.spiller is not None
+        if self._as_parameter_ and (wanted or self._has_handler):
+            _with_handlers[self._as_parameter_] = self
+            handler = _native_handler if wanted else _abi.OomHandler()
+            c.forebay_pool_set_oom_handler(self, handler, _abi.address_of(_handler))
+            self._has_handler = wanted
+
+    def use(self, ptr: int, stream: int) -> None:
+        status = self._use(ptr, stream)
+        if status:
+            raise _abi.failure(status)
 
     def release(self, ptr: int, stream: int) -> None:
         status = self.free(ptr, stream)
@@ -117,18 +170,9 @@ class Core:
         if not exiting() and status not in (Status.SHUTDOWN, Status.CONTEXT_LOST):
             raise _abi.failure(status)
 
-    def require_frees_on_all_streams(self) -> None:
-        """Raises unless the pool's options allow ALL_STREAMS."""
-        ptr = self.alloc_or_collect(1, LEGACY)
-        try:
-            self.release(ptr, ALL_STREAMS)
-        except Error:
-            self.release(ptr, LEGACY)
-            raise
-
     def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         # At exit a destroy would wait for the GPU, and C++ libraries may still hold the pool.
-        if self._owned and not exiting():
+        if self.owned and self._as_parameter_ and not exiting():
             address, self._as_parameter_ = self._as_parameter_, None
             c.forebay_pool_destroy(address)
 
@@ -145,10 +189,12 @@ def refusal(error: Error) -> BaseException:
 
 def _on_out_of_memory(address: int, nbytes: int, attempt: int, _user: object) -> int:
     vars(_raised_in_callback).clear()
-    core = _with_callbacks.get(address)
-    callback = core.callback if core else None
+    core = _with_handlers.get(address)
+    if core is None:
+        return False
+    callback, spiller = core.callback, core.spiller
     try:
-        return bool(callback and callback(nbytes, attempt))
+        return bool((callback and callback(nbytes, attempt)) or (spiller and spiller(core, nbytes)))
     except BaseException as exception:
         # It cannot pass through C, and a native hook has no exception of Python's to join it to.
         logging.getLogger("forebay").exception("the out-of-memory callback failed")
@@ -157,13 +203,15 @@ def _on_out_of_memory(address: int, nbytes: int, attempt: int, _user: object) ->
 
 
 _handler = _abi.OomHandler(_on_out_of_memory)
+_native_handler = _abi.OomHandler(_abi.address_of(bridge.forebay_python_handler))
 
 
 @atexit.register
-def _remove_callbacks() -> None:
+def _remove_handlers() -> None:
     """Native threads may allocate after the interpreter has gone."""
-    for core in list(_with_callbacks.values()):
+    for core in list(_with_handlers.values()):
+        core.callback = core.spiller = None
         try:
-            core.set_callback(None)
+            core._update_handler()
         except Error:  # a forked child, whose pool never calls it
             continue

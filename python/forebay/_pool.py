@@ -15,7 +15,7 @@ from ._buffer import Buffer, new_buffer
 from ._core import Core, OutOfMemoryCallback, refusal
 from ._errors import ClosedError, Error
 from ._stats import Block, Lane, Scope, Stats, from_struct
-from ._streams import LEGACY, PER_THREAD, Stream, StreamLike, stream_handle
+from ._streams import ALL_STREAMS, LEGACY, PER_THREAD, Stream, StreamLike, stream_handle
 
 
 class Pool:
@@ -39,11 +39,16 @@ class Pool:
         return pool
 
     @property
-    def _core(self) -> Core:
+    def _lazy_core(self) -> Core:
+        """For callers that must not start the driver. Its C pool may not have been made yet."""
         core = self._open_core
         if core is None:
             raise ClosedError("this pool has been closed")
         return core
+
+    @property
+    def _core(self) -> Core:
+        return self._lazy_core.start()
 
     def alloc(self, nbytes: SupportsIndex, stream: StreamLike = None, alignment: int = 0) -> Buffer:
         """A buffer that is safe for work queued on the stream, by default the legacy one, from now on.
@@ -60,20 +65,25 @@ class Pool:
         else:
             handle = stream_handle(stream)
         size = nbytes if type(nbytes) is int and 0 <= nbytes <= SIZE_MAX else byte_count("nbytes", nbytes)
-        core = self._open_core or self._core
+        core = self._open_core
+        if core is None or not core.address:
+            core = self._core
         if alignment:
-            ptr = core.alloc_slowly(c.forebay_alloc_aligned, size, byte_count("alignment", alignment), handle)
+            ptr = core.alloc(size, handle, byte_count("alignment", alignment))
         else:
             ptr = core.alloc(size, handle)
-            if ptr < 0:
-                del core  # a traceback that someone keeps must not keep the pool
-                raise refusal(_abi.failure(-ptr))
+        if ptr < 0:
+            del core  # a traceback that someone keeps must not keep the pool
+            raise refusal(_abi.failure(-ptr))
         return new_buffer(core, ptr, size, stream, handle)
 
     def alloc_ready(self, nbytes: SupportsIndex, alignment: int = 0) -> Buffer:
         """A buffer that every stream may use at once, and whose free waits for them all."""
         core, size = self._core, byte_count("nbytes", nbytes)
-        ptr = core.alloc_slowly(c.forebay_alloc_ready, size, byte_count("alignment", alignment))
+        ptr = core.alloc(size, ALL_STREAMS, byte_count("alignment", alignment))
+        if ptr < 0:
+            del core  # a traceback that someone keeps must not keep the pool
+            raise refusal(_abi.failure(-ptr))
         return new_buffer(core, ptr, size, None, LEGACY)
 
     def trim(self, keep_bytes: SupportsIndex = 0) -> None:
@@ -83,7 +93,7 @@ class Pool:
     def close(self) -> None:
         """Trims the pool and lets it go. Live buffers and installed hooks keep what they need of it."""
         core, self._open_core = self._open_core, None
-        if core is not None:
+        if core is not None and core.address:
             with suppress(Error):  # after a fork or a device reset there is nothing to give back
                 c.forebay_pool_trim(core, 0)
 
@@ -99,7 +109,7 @@ class Pool:
 
     @property
     def device(self) -> int:
-        return self._core.device
+        return self._lazy_core.device
 
     @property
     def handle(self) -> int:
@@ -109,17 +119,17 @@ class Pool:
     @property
     def on_out_of_memory(self) -> OutOfMemoryCallback | None:
         """Called with (nbytes, attempt) in place of a refusal, on the allocating thread. True retries."""
-        return self._core.callback
+        return self._lazy_core.callback
 
     @on_out_of_memory.setter
     def on_out_of_memory(self, callback: OutOfMemoryCallback | None) -> None:
         if callback is not None and not callable(callback):
             raise TypeError(f"on_out_of_memory must be callable or None, not {type(callback).__name__}")
-        self._core.set_callback(callback)
+        self._lazy_core.set_callback(callback)
 
     def on_device(self, device: SupportsIndex) -> Pool:
         """The pool that the hooks use on another device. It is made on first use, with this one's options."""
-        return Pool._around(self._core.on_device(device_number(device)))
+        return Pool._around(self._lazy_core.on_device(device_number(device)))
 
     def configure(self, text: str = "", /, **options: object) -> None:
         """Changes headroom, release_threshold or fail_nth."""

@@ -23,8 +23,13 @@ import rmm
 from ._abi import LIBRARY_DIR, PACKAGE_DIR
 
 _MODULE = "_rmm_native"
-_SOURCE = PACKAGE_DIR / f"{_MODULE}.pyx"
+_SOURCES = (PACKAGE_DIR / f"{_MODULE}.pyx", PACKAGE_DIR / f"{_MODULE}.hpp")
 _HEADERS = PACKAGE_DIR / "include"
+_CYTHON_FLAGS = ("--cplus",)
+_COMPILER_FLAGS = (
+    *("-std=c++20", "-O2", "-DNDEBUG", "-w", "-shared", "-fPIC"),
+    "-DLIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE",
+)
 
 
 class BuildError(Exception):
@@ -50,19 +55,40 @@ def load() -> ModuleType:
 
 
 def _cache_path() -> Path:
-    key = hashlib.sha256(f"{rmm.__version__} {rmm.__git_commit__} {rmm.__file__}".encode())
-    for source in (_SOURCE, *sorted(_HEADERS.glob("forebay/*"))):
-        key.update(source.read_bytes())
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return cache / "forebay" / f"rmm-{key.hexdigest()[:16]}{sysconfig.get_config_var('EXT_SUFFIX')}"
+    """The name has two keys: one for what the module must fit, and one for the tools that build it."""
+    sources = [source.read_bytes() for source in (*_SOURCES, *sorted(_HEADERS.glob("forebay/*")))]
+    fit = _key(rmm.__version__, rmm.__git_commit__, rmm.__file__, _CYTHON_FLAGS, _COMPILER_FLAGS, sources)
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "forebay"
+    suffix = sysconfig.get_config_var("EXT_SUFFIX")
+    try:
+        return cache / f"rmm-{fit}-{_key(_tool_versions())}{suffix}"
+    except BuildError:
+        # A container image may hold the module without the tools that built it.
+        built = max(cache.glob(f"rmm-{fit}-*{suffix}"), key=os.path.getmtime, default=None)
+        if built is None:
+            raise
+        return built
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _compiler() -> list[str]:
+    return shlex.split(os.environ.get("CXX", "")) or ["c++"]
+
+
+def _tool_versions() -> list[str]:
+    if importlib.util.find_spec("Cython") is None:
+        raise BuildError("Cython is not installed")
+    compiler = _compiler()
+    if shutil.which(compiler[0]) is None:
+        raise BuildError(f"there is no C++ compiler called {compiler[0]}")
+    version = _run([*compiler, "--version"]).partition("\n")[0]  # the later lines depend on the locale
+    return [importlib.import_module("Cython").__version__, *compiler, version]
 
 
 def _build(path: Path) -> None:
-    if importlib.util.find_spec("Cython") is None:
-        raise BuildError("Cython is not installed")
-    compiler = shlex.split(os.environ.get("CXX", "")) or ["c++"]
-    if shutil.which(compiler[0]) is None:
-        raise BuildError(f"there is no C++ compiler called {compiler[0]}")
     rmm_prefix = _prefix_of("librmm")
     includes = [
         rmm_prefix / "include" / "rapids",  # RMM's own CCCL comes before the toolkit's
@@ -74,13 +100,13 @@ def _build(path: Path) -> None:
     ]
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         # Outside the package, Cython takes `rmm` for RMM and not for the module beside this one.
-        source = Path(shutil.copy(_SOURCE, folder))
+        source, _header = (Path(shutil.copy(file, folder)) for file in _SOURCES)
         _run(
             [
                 sys.executable,
                 "-m",
                 "cython",
-                "--cplus",
+                *_CYTHON_FLAGS,
                 *(f"-I{entry}" for entry in sys.path if entry),
                 source,
             ]
@@ -88,9 +114,8 @@ def _build(path: Path) -> None:
         built = source.with_suffix(".so")
         _run(
             [
-                *compiler,
-                *("-std=c++20", "-O2", "-DNDEBUG", "-w", "-shared", "-fPIC"),
-                "-DLIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE",
+                *_compiler(),
+                *_COMPILER_FLAGS,
                 *(f"-I{folder}" for folder in includes),
                 source.with_suffix(".cpp"),
                 *("-o", built),
@@ -120,7 +145,8 @@ def _cuda_headers() -> Path:
     raise BuildError("no CUDA headers; set CUDA_HOME, or pip install nvidia-cuda-runtime nvidia-cuda-crt")
 
 
-def _run(command: list[str | Path]) -> None:
+def _run(command: list[str | Path]) -> str:
     result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if result.returncode != 0:
         raise BuildError(f"{shlex.join(map(str, command))} failed:\n{result.stderr[:4000]}")
+    return result.stdout

@@ -1,33 +1,26 @@
 # cython: language_level=3
-"""forebay/rmm.hpp as a resource of the installed RMM, against which _rmm_build compiles this file."""
+"""Joins _rmm_native.hpp to the installed RMM, against which _rmm_build compiles this file.
+
+It defines no class. An extension type must be of the same kind as RMM's base class, static or heap, or each
+object's destruction takes a reference from the class. A Python subclass is right for either kind.
+"""
 
 from libc.stdint cimport uintptr_t
-from libcpp.memory cimport shared_ptr
 
 from rmm.pylibrmm.memory_resource cimport DeviceMemoryResource
 
 
-cdef extern from *:
-    """
-    #include <forebay/rmm.hpp>
+cdef extern from "_rmm_native.hpp" namespace "forebay::python":
+    cdef cppclass pool_resource:
+        pool_resource(uintptr_t pool, uintptr_t start, uintptr_t key) except +
 
-    // Gives the Python base class its C++ resource, whose owner is returned. RMM 26.06 changed the member.
-    template <typename Base> static std::shared_ptr<void> attach_pool(Base *base, uintptr_t pool)
-    {
-        auto resource = std::make_shared<forebay::memory_resource>(reinterpret_cast<forebay_pool *>(pool));
-    #if FOREBAY_RMM_HAS_BASE_CLASS
-        base->c_obj = resource;
-    #else
-        base->c_ref.emplace(rmm::device_async_resource_ref(*resource));
-    #endif
-        return resource;
-    }
-    """
-    shared_ptr[void] attach_pool(DeviceMemoryResource base, uintptr_t pool) except +
+    void attach(DeviceMemoryResource base, pool_resource *to) except +
 
 
-cdef class Resource(DeviceMemoryResource):
-    cdef shared_ptr[void] resource
+def new_resource(uintptr_t pool, uintptr_t start, uintptr_t key):
+    """The address of a C++ resource that lasts for as long as the process."""
+    return <uintptr_t>new pool_resource(pool, start, key)
 
-    def __init__(self, core):
-        self.resource = attach_pool(self, core.address)
+
+def attach_resource(DeviceMemoryResource base not None, uintptr_t resource):
+    attach(base, <pool_resource *>resource)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import gc
 import weakref
 from functools import partial
 from typing import Any
@@ -11,13 +10,15 @@ from typing import Any
 from numba import cuda
 from numba.cuda.cudadrv import driver as numba_driver
 
-from . import _abi
-from ._abi import c
+from ._after_cudf import after_cudf
+from ._collect import alloc_for_hook
 from ._core import Core
-from ._errors import Error, OutOfMemoryError, TooLateError
+from ._errors import Error, TooLateError
 from ._install import installed_pool
+from ._numba_ipc import ipc_handle
 from ._pool import Pool, default_pool
-from ._streams import ALL_STREAMS
+from ._spilling import spill_for
+from ._streams import ALL_STREAMS, LEGACY
 
 
 class MemoryManager(cuda.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
@@ -36,8 +37,10 @@ class MemoryManager(cuda.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
     def core(self) -> Core:
         if self._core is None:
             device = int(self.context.device.id)
-            core = (self._pool or installed_pool() or default_pool(device))._core.on_device(device)
+            pool = self._pool or installed_pool() or default_pool(device)
+            core = pool.on_device(device)._core
             _require_frees_on_all_streams(core)
+            spill_for(core)
             self._core = core
         return self._core
 
@@ -46,12 +49,7 @@ class MemoryManager(cuda.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
 
     def memalloc(self, size: int) -> Any:
         core = self.core
-        alloc = partial(core.alloc_slowly, c.forebay_alloc_ready, max(size, 1), 0)
-        try:
-            ptr = alloc()
-        except OutOfMemoryError:
-            gc.collect()
-            ptr = alloc()
+        ptr = alloc_for_hook(core, max(size, 1), ALL_STREAMS)
         free = partial(core.release, ptr, ALL_STREAMS)
         return cuda.MemoryPointer(weakref.proxy(self.context), ctypes.c_void_p(ptr), size, finalizer=free)
 
@@ -62,22 +60,17 @@ class MemoryManager(cuda.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
 
     def get_ipc_handle(self, memory: Any) -> Any:
         """Needs backing=plain."""
-        exported = _abi.IpcHandle()
-        c.forebay_ipc_export(self.core, memory.device_ctypes_pointer.value, exported)
-        chunk = numba_driver.binding.CUipcMemHandle()
-        ctypes.memmove(chunk.getPtr(), exported.chunk, len(exported.chunk))
-        source = self.context.device.get_device_identity()
-        return cuda.IpcHandle(memory, chunk, memory.size, source, offset=exported.offset_bytes)
+        return ipc_handle(self.core, self.context, memory)
 
 
 class Installer:
     """Installer(pool).install(), before Numba first uses CUDA. Other devices get pool.on_device(n)."""
 
     def __init__(self, pool: Pool) -> None:
-        self._pool = Pool._around(pool._core)
+        self._pool = Pool._around(pool._lazy_core)
 
     def check(self) -> None:
-        _require_frees_on_all_streams(self._pool._core)
+        _require_frees_on_all_streams(self._pool._lazy_core)
         for device in numba_driver.driver.list_devices():
             if device.primary_context is not None and not self._serves(device.primary_context.memory_manager):
                 raise TooLateError(
@@ -86,21 +79,29 @@ class Installer:
 
     def install(self) -> None:
         self.check()
-        cuda.set_memory_manager(partial(MemoryManager, pool=self._pool))
+        set_manager = partial(cuda.set_memory_manager, partial(MemoryManager, pool=self._pool))
+        set_manager()
+        after_cudf("Numba's manager", set_manager)
 
     def _serves(self, manager: Any) -> bool:
-        return isinstance(manager, MemoryManager) and manager.core is self._pool._core.on_device(
+        return isinstance(manager, MemoryManager) and manager.core is self._pool._lazy_core.on_device(
             manager.core.device
         )
 
 
 def _require_frees_on_all_streams(core: Core) -> None:
+    """Raises unless the pool's options allow ALL_STREAMS. It does not start a pool that has not started."""
+    need = "Numba's frees must wait for all streams"
+    if core.deferred_options is not None:
+        if core.deferred_options["fence"] == "never":
+            raise Error(f"{need}, which fence=never forbids")
+        return
+    ptr = alloc_for_hook(core, 1, LEGACY)
     try:
-        core.require_frees_on_all_streams()
-    except OutOfMemoryError:
-        raise
+        core.release(ptr, ALL_STREAMS)
     except Error as error:
-        raise Error(f"Numba's frees must wait for all streams: {error}") from error
+        core.release(ptr, LEGACY)
+        raise Error(f"{need}: {error}") from error
 
 
 _numba_memory_manager = MemoryManager  # for NUMBA_CUDA_MEMORY_MANAGER=forebay.numba

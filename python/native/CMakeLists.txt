@@ -1,6 +1,6 @@
 # The package's own libraries. They lie beside libforebay and are loaded by ctypes.
 
-add_library(forebay_python MODULE calls.c dlpack.c)
+add_library(forebay_python MODULE calls.c cupy.c dlpack.c gil.c)
 add_library(forebay_torch MODULE torch.cpp)
 target_compile_features(forebay_torch PRIVATE cxx_std_17)
 foreach(target forebay_python forebay_torch)
@@ -8,3 +8,9 @@ foreach(target forebay_python forebay_torch)
     set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
                           INSTALL_RPATH $ORIGIN)
 endforeach()
+
+add_library(forebay_python_options MODULE options.c)
+target_link_libraries(forebay_python_options PRIVATE forebay_core)
+target_link_options(forebay_python_options PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(forebay_python_options PROPERTIES C_VISIBILITY_PRESET hidden)
+add_dependencies(forebay_python forebay_python_options)

@@ -33,7 +33,15 @@ PyObject *PyErr_Format(PyObject *type, const char *format, ...);
 size_t PyLong_AsSize_t(PyObject *number);
 void *PyLong_AsVoidPtr(PyObject *number);
 PyObject *PyLong_FromSsize_t(ssize_t value);
+PyObject *PyNumber_Index(PyObject *number);
 
+PyObject *PyTuple_GetItem(PyObject *tuple, ssize_t index);
+PyObject *PyDict_GetItem(PyObject *dict, PyObject *key);
+PyObject *PyObject_GetAttr(PyObject *object, PyObject *name);
+
+PyObject *PyObject_CallNoArgs(PyObject *callable);
+PyObject *PyObject_CallFunction(PyObject *callable, const char *format, ...);
+PyObject *PyObject_CallFunctionObjArgs(PyObject *callable, ...);
 PyObject *PyCFunction_NewEx(PyMethodDef *method, PyObject *self, PyObject *module);
 
 PyObject *PyCapsule_New(void *pointer, const char *name, void (*destructor)(PyObject *capsule));

@@ -1,5 +1,7 @@
 // The functions behind PyTorch's pluggable allocator. PyTorch does not check for NULL, so a failure must be a
 // C++ exception. Nothing here needs PyTorch's headers or libraries, so one build serves all its versions.
+#include "hook_blocks.h"
+
 #include <forebay/forebay.h>
 
 #include <cxxabi.h>
@@ -100,7 +102,8 @@ forebay_pool *first_use_of(int device)
 
 extern "C" {
 
-// c10_library is a dlopen handle of libc10_cuda.so, or NULL. other_pool serves every other device.
+// c10_library is a dlopen handle of libc10_cuda.so, or NULL. other_pool serves every other device, and this
+// one too if pool is NULL.
 FOREBAY_API void forebay_torch_start(forebay_pool *pool, int device, forebay_pool *(*other_pool)(int device),
                                      void *c10_library)
 {
@@ -113,7 +116,7 @@ FOREBAY_API void *forebay_torch_alloc(size_t bytes, int device, forebay_stream s
 {
     forebay_pool *pool = pools[device];
     void *ptr = nullptr;
-    check(forebay_alloc(pool != nullptr ? pool : first_use_of(device), bytes, stream, &ptr));
+    check(hook_block_alloc(pool != nullptr ? pool : first_use_of(device), bytes, stream, &ptr));
     return ptr;
 }
 
