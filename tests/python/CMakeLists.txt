@@ -32,6 +32,11 @@ endforeach()
 
 set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python:${FOREBAY_PYTHON_DEPS}
     XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+# The tests of the hooks on the simulator have their own CuPy, Numba and part of cuDF. Those on a GPU use the
+# copies that are installed.
+set(deps ${FOREBAY_PYTHON_DEPS})
+set(hooks_environment PYTHONPATH=${PROJECT_BINARY_DIR}/python:${deps}-hooks:${deps}
+    CUDF_WITHOUT_KERNELS=${deps}-cudf)
 execute_process(COMMAND ${CMAKE_COMMAND} -E env ${environment} ${Python_EXECUTABLE} -c "import pytest"
                 RESULT_VARIABLE lacks_pytest OUTPUT_QUIET ERROR_QUIET)
 if(lacks_pytest AND NOT FOREBAY_PYTHON_REQUIRE_ALL)
@@ -39,13 +44,13 @@ if(lacks_pytest AND NOT FOREBAY_PYTHON_REQUIRE_ALL)
     return()
 endif()
 
-# python_test(name sim|cuda argument... [ENVIRONMENT variable=value...])
+# python_test(name sim|cuda argument... [OPTIONAL] [ENVIRONMENT variable=value...])
 function(python_test name driver)
-    cmake_parse_arguments(PARSE_ARGV 2 arg "" "" ENVIRONMENT)
+    cmake_parse_arguments(PARSE_ARGV 2 arg OPTIONAL "" ENVIRONMENT)
     set(test python_${name})
     if(driver STREQUAL cuda)
         set(test ${test}_gpu)
-    elseif(FOREBAY_PYTHON_REQUIRE_ALL)
+    elseif(FOREBAY_PYTHON_REQUIRE_ALL AND NOT arg_OPTIONAL)
         list(APPEND arg_UNPARSED_ARGUMENTS --require-all)
     endif()
     add_test(NAME ${test} COMMAND ${Python_EXECUTABLE} -m pytest -q -rs --tb=short ${arg_UNPARSED_ARGUMENTS}
@@ -57,9 +62,12 @@ function(python_test name driver)
     endif()
 endfunction()
 
-set(package_tests test_pool.py test_buffer.py test_exports.py test_streams.py test_stats.py test_exit.py)
-python_test(package sim ${package_tests} test_abi.py test_install.py)
+set(package_tests test_pool.py test_buffer.py test_exports.py test_streams.py test_stats.py test_exit.py
+    test_gil.py test_collect.py)
+python_test(package sim ${package_tests} test_abi.py test_install.py test_lives.py)
 python_test(rmm sim test_rmm.py)
+python_test(hooks sim hooks ENVIRONMENT ${hooks_environment})
+python_test(cudf_polars sim test_cudf_polars.py OPTIONAL) # it needs libcudf, which ci/deps leaves out
 python_test(dask sim test_dask.py)
 python_test(docs sim test_docs.py)
 if(FOREBAY_PYTHON_REQUIRE_ALL)
@@ -71,6 +79,8 @@ python_test(package cuda ${package_tests})
 foreach(library cupy torch numba rmm cuda_core dask together)
     python_test(${library} cuda gpu/test_${library}_hook.py)
 endforeach()
+python_test(cudf cuda gpu/test_cudf.py gpu/test_cudf_programs.py)
+python_test(cudf_polars cuda test_cudf_polars.py)
 python_test(cupy_ptds cuda gpu/test_cupy_hook.py ENVIRONMENT CUPY_CUDA_PER_THREAD_DEFAULT_STREAM=1)
 python_test(numba_ptds cuda gpu/test_numba_hook.py ENVIRONMENT CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1)
 foreach(page python cupy pytorch numba cudf cuda-core dask)

@@ -1,10 +1,12 @@
 """What the tests share: threads, child processes and the simulator's controls."""
 
 import ctypes
+import gc
 import os
 import subprocess
 import sys
 import textwrap
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from ctypes import c_char_p, c_int, c_size_t, c_uint64, c_void_p
@@ -26,6 +28,18 @@ def on_new_thread(function, *arguments):
 def on_threads(count, function):
     with ThreadPoolExecutor(count) as executor:
         return list(executor.map(function, range(count)))
+
+
+def assert_survives_many_lives(make):
+    """Makes and drops 10,000 objects, which must leave the reference count of each of their classes alone."""
+    classes = type(make()).__mro__[:-1]
+    gc.collect()
+    before = [sys.getrefcount(kind) for kind in classes]
+    for _ in range(10_000):
+        make()
+    gc.collect()
+    after = [sys.getrefcount(kind) for kind in classes]
+    assert after == before, f"references to {classes} went from {before} to {after}"
 
 
 def run(command, *, cwd=None, timeout=300, **environment):
@@ -95,3 +109,27 @@ def local_cluster(**options):
         Client(cluster) as client,
     ):
         yield client
+
+
+def switches_away(call, *, times):
+    """In how many of the calls a busy thread got to run."""
+    spins, stop = [0], threading.Event()
+
+    def spin():
+        while not stop.is_set():
+            spins[0] += 1
+
+    call()
+    busy = threading.Thread(target=spin)
+    busy.start()
+    try:
+        switches = 0
+        for _ in range(times):
+            before = spins[0]
+            sum(range(2000))  # gives the busy thread time to wait for the GIL, as a program's own work would
+            call()
+            switches += spins[0] != before
+        return switches
+    finally:
+        stop.set()
+        busy.join()

@@ -5,16 +5,21 @@ import os
 import pytest
 
 import forebay
-from support import MIB, local_cluster
+from support import MIB, assert_survives_many_lives, local_cluster
 
 distributed = pytest.importorskip("distributed")
-from forebay.dask import Plugin, cluster_stats, worker_pool  # noqa: E402
+from forebay.dask import ClusterStats, Plugin, cluster_stats, worker_pool  # noqa: E402
 
 
 @pytest.fixture(scope="module")
 def client():
     with local_cluster(n_workers=2, threads_per_worker=2) as made:
         yield made
+
+
+def test_the_classes_survive_many_lives():
+    assert_survives_many_lives(lambda: Plugin("cudf", limit="1GiB"))
+    assert_survives_many_lives(lambda: ClusterStats({}, {}))
 
 
 def test_statistics_before_the_plugin_say_what_to_do(client):

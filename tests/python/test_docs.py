@@ -9,6 +9,8 @@ from support import ROOT, run
 
 PAGES = ["python", "cupy", "pytorch", "numba", "cudf", "cuda-core", "dask"]
 GPU_LIBRARIES = {
+    "cudf": "cudf",
+    "polars": "cudf_polars",
     "cupy": "cupy",
     "torch": "torch",
     "numba": "numba.cuda",

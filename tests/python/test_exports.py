@@ -39,6 +39,20 @@ def test_a_ptds_is_exported_as_a_stream_behind_the_owners_work(sim, pool, export
 
 
 @pytest.mark.sim
+def test_exports_from_any_number_of_threads_and_buffers_share_a_few_streams(sim, pool):
+    def export(count):
+        buffers = [pool.alloc(256, forebay.PER_THREAD) for _ in range(count)]
+        sim.write(forebay.PER_THREAD, buffers[0].ptr, 256)
+        return [(buffer, buffer.__cuda_array_interface__["stream"]) for buffer in buffers]
+
+    before = sim.live_streams()
+    batches = [export(1000)] + [on_new_thread(export, 10) for _ in range(40)]
+    assert sim.live_streams() - before <= 8
+    for (buffer, stream), *_ in batches:
+        sim.write(stream, buffer.ptr, 256)
+
+
+@pytest.mark.sim
 def test_a_free_waits_for_a_consumer_of_the_array_interface(sim, pool):
     own, consumers = forebay.Stream(), forebay.Stream()
     with pool.alloc(WHOLE, own) as buffer:
@@ -89,9 +103,20 @@ def test_a_capsule_keeps_the_memory_until_it_goes(pool, version, name):
     assert pool.stats().live_blocks == 0
 
 
-def test_dlpack_cannot_change_device(pool):
-    with pytest.raises(BufferError, match="device"):
-        pool.alloc(1).__dlpack__(dl_device=(1, 0))
+def test_dlpack_cannot_move_to_another_gpu_or_to_the_host_without_a_copy(pool):
+    with pytest.raises(BufferError, match="DLPack device"):
+        pool.alloc(1).__dlpack__(dl_device=(2, 1))
+    with pytest.raises(BufferError, match="through a copy"):
+        pool.alloc(1).__dlpack__(dl_device=(1, 0), copy=False)
+
+
+@pytest.mark.parametrize(("backing", "is_shared"), [("pinned", True), ("managed", True), ("virtual", False)])
+def test_numpy_may_ask_for_the_cpu_device(backing, is_shared):
+    numpy = pytest.importorskip("numpy", "2.2")
+    buffer = forebay.Pool(backing=backing).alloc(5, forebay.Stream())
+    buffer.fill(3)
+    array = numpy.from_dlpack(buffer, device="cpu")
+    assert (array.tolist(), array.ctypes.data == buffer.ptr) == ([3] * 5, is_shared)
 
 
 @pytest.mark.parametrize("backing", ["pinned", "managed"])

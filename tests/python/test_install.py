@@ -61,6 +61,7 @@ def test_bad_arguments_install_nothing(libraries, pool):
         (("cupy", "jax"), {}, "no hook for 'jax'"),
         ((["cupy"],), {}, "each argument"),
         (("cupy",), {"limit": "some"}, "some"),
+        (("cupy",), {"pool": "limit=1GiB"}, "must be a forebay.Pool"),
         (("cupy",), {"pool": pool, "limit": "1GiB"}, "not both"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):

@@ -13,8 +13,10 @@ USE = """
 import importlib.metadata, pathlib, sys, forebay
 package = pathlib.Path(forebay.__file__).parent
 assert package.is_relative_to(sys.prefix)
-for name in ("py.typed", "_rmm_native.pyx", "include/forebay/rmm.hpp", "lib/libforebay_torch.so"):
+for name in ("py.typed", "_rmm_native.pyx", "_rmm_native.hpp", "include/forebay/rmm.hpp"):
     assert (package / name).exists(), name
+for name in ("torch", "python_options"):
+    assert (package / f"lib/libforebay_{name}.so").exists(), name
 assert importlib.metadata.version("forebay") == forebay.__version__
 assert [installed.name for installed in importlib.metadata.distributions()] == ["forebay"]
 with forebay.Pool() as pool, pool.alloc(2) as buffer:

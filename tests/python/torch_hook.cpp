@@ -1,6 +1,7 @@
 // The native PyTorch hook, called as PyTorch calls it. These cases need no PyTorch.
 #include "test.h"
 
+#include <cstdint>
 #include <functional>
 #include <stdexcept>
 #include <string>
@@ -64,6 +65,21 @@ TEST(a_refusal_is_thrown_in_the_words_that_retrying_libraries_look_for)
     start();
     CHECK_EQ(failure_of_alloc(whole_bytes + 1, 0).find("CUDA out of memory."), 0);
     CHECK(failure_of_alloc(whole_bytes, 0).empty());
+}
+
+TEST(blocks_are_aligned_as_those_of_pytorchs_own_allocator)
+{
+    start();
+    void *blocks[8];
+    size_t bytes = 1;
+    for (void *&block : blocks) {
+        block = forebay_torch_alloc(bytes, 0, nullptr);
+        CHECK_EQ(reinterpret_cast<uintptr_t>(block) % 512, 0);
+        bytes += 200;
+    }
+    for (void *block : blocks)
+        forebay_torch_free(block, 0, 0, nullptr);
+    CHECK_EQ(failure_of_alloc(SIZE_MAX, 0).find("CUDA out of memory."), 0);
 }
 
 TEST(record_stream_takes_an_interior_pointer_and_delays_reuse)

@@ -69,6 +69,12 @@ def test_a_graph_builder_is_a_stream_and_its_graph_keeps_the_memory(pool, device
     assert pool.stats().capture_calls > 0
 
 
+def test_buffers_are_aligned_to_512_bytes(pool, device):
+    resource, stream = MemoryResource(pool), device.create_stream()
+    buffers = [resource.allocate(size, stream=stream) for size in range(1, 3000, 100)]
+    assert {int(buffer.handle) % 512 for buffer in buffers} == {0}
+
+
 def test_out_of_memory_is_a_memory_error(pool, device):
     with pytest.raises(MemoryError):
         MemoryResource(pool).allocate(2 * WHOLE, stream=device.default_stream)

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import pickle
 
 import pytest
 
@@ -90,6 +91,20 @@ def test_another_process_reads_an_array_at_its_offset():
         """
     )
     assert result.stdout.split() == ["3", "103"]
+
+
+def test_another_process_opens_a_pickled_handle():
+    arrays = [cuda.to_device(numpy.arange(8) + 100 * index) for index in range(2)]
+    cuda.synchronize()
+    result = run_python(
+        f"""
+        import pickle
+        from numba import cuda
+        with pickle.loads({pickle.dumps(arrays[1].get_ipc_handle())!r}) as array:
+            print(array.copy_to_host()[3])
+        """
+    )
+    assert result.stdout == "103\n"
 
 
 def test_it_is_too_late_once_numba_has_a_context():

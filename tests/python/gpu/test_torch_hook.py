@@ -5,7 +5,7 @@ import gc
 import pytest
 
 import forebay
-from support import MIB, on_new_thread, on_threads, run_python
+from support import MIB, assert_survives_many_lives, on_new_thread, on_threads, run_python
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.gpu
@@ -69,6 +69,12 @@ def test_record_stream_and_nothing_else_delays_reuse_past_a_side_stream(recorded
         first[100:].record_stream(side)
     del first
     assert (values(large().fill_(2)) == {2}) == recorded
+
+
+def test_tensors_are_aligned_to_512_bytes_and_the_hook_survives_many_lives():
+    tensors = [torch.empty(size, dtype=torch.uint8, device="cuda") for size in range(1, 2000, 200)]
+    assert {tensor.data_ptr() % 512 for tensor in tensors} == {0}
+    assert_survives_many_lives(lambda: forebay.torch.Allocator(forebay.installed_pool()))
 
 
 def test_a_tensor_of_a_ptds_may_be_dropped_on_another_thread():
