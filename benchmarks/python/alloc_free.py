@@ -11,7 +11,6 @@ import rmm
 from rmm.pylibrmm.stream import DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM, Stream
 
 import forebay
-import forebay.cupy
 import forebay.rmm
 
 BASELINE = "rmm.DeviceBuffer, RMM's pool"
@@ -33,6 +32,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     pool, explicit = forebay.Pool(), forebay.Stream()
+    forebay.install("cupy", pool=pool)
     names = {
         "nbytes": arguments.bytes,
         "pool": pool,
@@ -40,7 +40,7 @@ def main() -> None:
         "rmm_pool": rmm.mr.PoolMemoryResource(rmm.mr.CudaMemoryResource(), initial_pool_size=2**28),
         "resource": forebay.rmm.MemoryResource(pool),
         "cupy_pool": cupy.cuda.MemoryPool().malloc,
-        "cupy_hook": forebay.cupy.Allocator(pool),
+        "cupy_hook": cupy.cuda.get_allocator(),
     }
     print(f"ns a pair of {arguments.bytes} bytes: median of {arguments.rounds} interleaved rounds")
     for title, stream, rmm_stream, cupy_stream in (
