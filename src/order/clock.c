@@ -67,7 +67,7 @@ static uint64_t issue(struct clock *clock)
 }
 
 static forebay_status record_in(struct clock *clock, struct clock_slot *slot, CUstream stream,
-                                CUcontext context)
+                                CUcontext context, forebay_status (*follow)(void *), void *user)
 {
     if (!slot->event) {
         CUevent event;
@@ -78,8 +78,10 @@ static forebay_status record_in(struct clock *clock, struct clock_slot *slot, CU
     }
     atomic_store(&clock->asked, false);
     uint64_t seq = issue(clock);
-    forebay_status status =
-        stream ? DRIVER(cuEventRecord, slot->event, stream) : DRIVER(cuCtxRecordEvent, context, slot->event);
+    forebay_status status = follow ? follow(user) : FOREBAY_OK;
+    if (!status)
+        status = stream ? DRIVER(cuEventRecord, slot->event, stream)
+                        : DRIVER(cuCtxRecordEvent, context, slot->event);
     if (status) {
         clock_ask(clock);
         return status;
@@ -97,20 +99,33 @@ bool clock_is_closed(const struct clock *clock)
     return recorded >= atomic_load(&clock->next);
 }
 
-forebay_status clock_record(struct clock *clock, CUstream stream, CUcontext context)
+static forebay_status record(struct clock *clock, CUstream stream, CUcontext context,
+                             forebay_status (*follow)(void *), void *user)
 {
     mutex_lock(&clock->recording);
-    forebay_status status =
-        clock_is_closed(clock) ? FOREBAY_OK : record_in(clock, slot_to_record(clock), stream, context);
+    forebay_status status = clock_is_closed(clock)
+                                ? FOREBAY_OK
+                                : record_in(clock, slot_to_record(clock), stream, context, follow, user);
     mutex_unlock(&clock->recording);
     return status;
+}
+
+forebay_status clock_record(struct clock *clock, CUstream stream, CUcontext context)
+{
+    return record(clock, stream, context, NULL, NULL);
+}
+
+forebay_status clock_record_behind(struct clock *clock, CUstream stream, forebay_status (*follow)(void *),
+                                   void *user)
+{
+    return record(clock, stream, NULL, follow, user);
 }
 
 forebay_status clock_close(struct clock *clock, CUstream stream)
 {
     mutex_lock(&clock->recording);
     struct clock_slot *slot = slot_to_record(clock);
-    forebay_status status = record_in(clock, slot, stream, NULL);
+    forebay_status status = record_in(clock, slot, stream, NULL, NULL, NULL);
     if (!status) {
         uint64_t seq = atomic_load(&clock->next);
         atomic_store(&slot->seq, seq);

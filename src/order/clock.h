@@ -91,6 +91,10 @@ static inline struct stamp clock_last_recorded(struct clock *clock)
 /* Records the next event on stream, which must come after all of the clock's work: its own stream or, for
  * a PTDS, the legacy one. With no stream, records it over the whole of context. */
 forebay_status clock_record(struct clock *clock, CUstream stream, CUcontext context);
+/* The same, on a stream that follow(user) puts behind the clock's work. That runs once the event has its
+ * number, so it covers every stamp that names the event. */
+forebay_status clock_record_behind(struct clock *clock, CUstream stream, forebay_status (*follow)(void *),
+                                   void *user);
 
 /* For work known to have ended without an event: take a number, see the work end, then finish it.
  * clock_finish takes no lock and makes no driver call. */

@@ -19,13 +19,18 @@ static forebay_status alloc_in_call(forebay_pool *pool, struct call *call, const
     struct lane *lane = ready ? streams_ready_lane(&pool->streams) : call->lane;
     struct lane *origin = name->real ? name->real : call->lane;
     struct use *use = origin == lane ? NULL : use_of_origin(origin);
-    if (origin != lane && !use)
-        return fail_host_memory();
+    /* A default stream under another context may mean either context's, so a pinned block has both origins.
+     */
+    bool has_two = call->guest && call->guest_lane;
+    struct use *guest_use = has_two ? use_of_origin(call->guest_lane) : NULL;
 
     uint64_t address = 0;
-    forebay_status status = reclaim_miss(pool->reclaim, call, lane, request, &address);
+    forebay_status status = (origin != lane && !use) || (has_two && !guest_use)
+                                ? fail_host_memory()
+                                : reclaim_miss(pool->reclaim, call, lane, request, &address);
     if (status) {
         use_discard(use);
+        use_discard(guest_use);
         return status;
     }
     if (call->can_queue && clock_is_asked(lane_clock(call->lane)))
@@ -33,8 +38,10 @@ static forebay_status alloc_in_call(forebay_pool *pool, struct call *call, const
     struct observed seen = {.address = address,
                             .bytes = request->requested_bytes,
                             .stream = call->stream,
-                            .capturing = call->capturing};
+                            .capturing = call_is_out_of_reach(call)};
     bool guarded = pool->observer && observe_alloc(pool->observer, &seen);
+    if (guest_use) /* first, so that a free on the origin names no stream, and waits for both */
+        lanes_mark_block(pool->lanes, address, guest_use, false);
     if (use || guarded)
         lanes_mark_block(pool->lanes, address, use, guarded);
     scopes_note(pool, (int64_t)round_up(request->requested_bytes, QUANTUM_BYTES));

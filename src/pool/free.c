@@ -18,8 +18,8 @@ static void observe(struct release *release, bool guarded, bool shared)
     struct observed seen = {.address = release->address,
                             .bytes = release->requested_bytes,
                             .stream = call ? call->stream : FOREBAY_STREAM_ORIGIN,
-                            .capturing =
-                                call ? call->capturing : release->open_graph || release->in_own_capture,
+                            .capturing = call ? call_is_out_of_reach(call)
+                                              : release->open_graph || release->in_own_capture,
                             .guarded = guarded,
                             .shared = shared};
     self->observed = observe_free(self->pool->observer, &seen);

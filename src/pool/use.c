@@ -10,12 +10,15 @@ static forebay_status outside_any_block(const void *ptr)
 
 static forebay_status use_in_call(forebay_pool *pool, struct call *call, void *ptr, bool alive)
 {
-    if (call->guest)
+    if (call->guest && !call->guest_lane)
         return fail(FOREBAY_E_WRONG_CONTEXT,
                     "the stream is a default stream of another device or context than this pool, which is on "
                     "device %d",
                     streams_context(&pool->streams)->device);
-    forebay_status status = lanes_use(pool->lanes, (uintptr_t)ptr, call->lane, alive ? call->stream : NULL);
+    forebay_status status = call->guest ? call_check_guest(call) : FOREBAY_OK;
+    if (!status)
+        status = lanes_use(pool->lanes, (uintptr_t)ptr, call->guest ? call->guest_lane : call->lane,
+                           alive ? call->stream : NULL);
     if (!status && call->can_queue && clock_is_asked(lane_clock(call->lane)))
         pool_maintain(pool, call);
     return status == FOREBAY_E_BAD_POINTER ? outside_any_block(ptr) : status;

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "order/cache.h"
 #include "stream/fast.h"
+#include "stream/guests.h"
 
 #include <unistd.h>
 
@@ -19,6 +20,44 @@ static void call_leave(struct call *call)
     call->entered = false;
 }
 
+static forebay_status open_lane(struct call *call, const struct lane_name *name, struct lane **lane,
+                                bool *made)
+{
+    if (lanes_need_tidying(call->streams->lanes) && !call_enter(call))
+        streams_tidy(call->streams);
+    *lane = lanes_open(call->streams->lanes, name, made);
+    return *lane ? FOREBAY_OK : fail_host_memory();
+}
+
+static bool takes_guests(const struct call *call)
+{
+    return streams_flags(call->streams) & SLOW_READY_ONLY;
+}
+
+/* With the pool's context entered. */
+static forebay_status open_guest_lane(struct call *call, CUcontext owner, struct lane_name name)
+{
+    bool made;
+    forebay_status status = guest_name_lane(call->streams, owner, &name);
+    return status ? status : open_lane(call, &name, &call->guest_lane, &made);
+}
+
+/* Another context's legacy stream passes for an explicit one, since the pool can name only its own. A context
+ * that has been destroyed has no work, and needs no lane. */
+static forebay_status meet_guest(struct call *call, CUcontext current)
+{
+    unsigned long long id;
+    CUresult result = driver.cuCtxGetId(current, &id);
+    if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED || result == CUDA_ERROR_INVALID_CONTEXT)
+        return FOREBAY_OK;
+    struct lane_name name = {.kind = FOREBAY_LANE_EXPLICIT};
+    if (call->stream == CU_STREAM_PER_THREAD) {
+        name = thread_lane_name();
+        name.id = (uint64_t)gettid();
+    }
+    return open_guest_lane(call, current, name);
+}
+
 /* The pool's context is not the current one: supply it, or make the call a guest's. */
 static forebay_status meet_context(struct call *call)
 {
@@ -28,7 +67,7 @@ static forebay_status meet_context(struct call *call)
         status = call_enter(call);
     if (status || current) {
         call->guest = !status && current != call->streams->context.handle;
-        return status;
+        return call->guest && takes_guests(call) ? meet_guest(call, current) : status;
     }
     call_leave(call);
     return DRIVER(cuCtxSetCurrent, call->streams->context.handle);
@@ -44,27 +83,20 @@ static struct lane *find_cached(struct streams *streams, const struct lane_name 
     return lane;
 }
 
-static forebay_status check_stream_context(struct call *call)
+/* name is NULL for a capturing stream, which must be the pool's own. */
+static forebay_status check_stream_context(struct call *call, const struct lane_name *name)
 {
     CUcontext owner = NULL;
     forebay_status status = call_enter(call);
     if (!status)
         status = DRIVER(cuStreamGetCtx, call->stream, &owner);
-    if (!status && owner != call->streams->context.handle)
-        return fail(FOREBAY_E_WRONG_CONTEXT,
-                    "stream %p belongs to another device or context than this pool, "
-                    "which is on device %d",
-                    (void *)call->stream, call->streams->context.device);
-    return status;
-}
-
-static forebay_status open_lane(struct call *call, const struct lane_name *name, struct lane **lane,
-                                bool *made)
-{
-    if (lanes_need_tidying(call->streams->lanes) && !call_enter(call))
-        streams_tidy(call->streams);
-    *lane = lanes_open(call->streams->lanes, name, made);
-    return *lane ? FOREBAY_OK : fail_host_memory();
+    if (status || owner == call->streams->context.handle)
+        return status;
+    if (name && takes_guests(call))
+        return open_guest_lane(call, owner, *name);
+    return fail(FOREBAY_E_WRONG_CONTEXT,
+                "stream %p %sbelongs to another device or context than this pool, which is on device %d",
+                (void *)call->stream, name ? "" : "is capturing, and ", call->streams->context.device);
 }
 
 /* The lane of a stream outside any capture. */
@@ -77,7 +109,13 @@ static forebay_status find_lane(struct call *call, struct lane_name *name, struc
         return FOREBAY_OK;
     *lane = lanes_find(streams->lanes, name);
     if (!*lane) {
-        forebay_status status = name->kind == FOREBAY_LANE_EXPLICIT ? check_stream_context(call) : FOREBAY_OK;
+        forebay_status status =
+            name->kind == FOREBAY_LANE_EXPLICIT ? check_stream_context(call, name) : FOREBAY_OK;
+        if (call->guest_lane && !call->guest) {
+            *lane = call->guest_lane;
+            lane_pin(*lane);
+            return FOREBAY_OK;
+        }
         name->ours = name->kind == FOREBAY_LANE_EXPLICIT &&
                      cache_with_stream(&streams->context, call->stream, NULL, NULL);
         if (name->kind == FOREBAY_LANE_PER_THREAD) {
@@ -119,7 +157,7 @@ static forebay_status open_graph_lane(struct call *call, struct lane_name *name,
     bool made = false;
     forebay_status status = call_enter(call);
     if (!status && call->stream != CU_STREAM_PER_THREAD)
-        status = check_stream_context(call);
+        status = check_stream_context(call, NULL);
     if (!status)
         status = capture_watch(&call->streams->context, call->stream, name->value);
     if (!status)
@@ -276,11 +314,23 @@ void call_resume(struct call *call, struct streams *streams, struct lane *lane, 
     lane_unlock(lane);
 }
 
+/* A guest's stream records at every call, which spares its context a wide fence. After the exit hook, the
+ * name of the PTDS may already mean a new and empty stream. */
+static void record_guest(struct call *call)
+{
+    if (!(this_thread.exited && call->stream == CU_STREAM_PER_THREAD) && !call_enter(call))
+        guest_record(call->guest_lane, call->stream);
+}
+
 void call_end(struct call *call)
 {
+    if (call->guest_lane)
+        record_guest(call);
     if (call->late && !call_enter(call))
         clock_close(lane_clock(call->lane), call->stream);
     call_leave(call);
+    if (call->guest_lane)
+        lane_unpin(call->guest_lane);
     if (call->lane)
         lane_unpin(call->lane);
 }
@@ -288,6 +338,10 @@ void call_end(struct call *call)
 void call_record(struct call *call)
 {
     struct clock *clock = lane_clock(call->lane);
+    if (call->guest_lane)
+        record_guest(call);
+    if (call->lane == call->guest_lane)
+        return;
     if (!call->can_queue)
         clock_ask(clock);
     else if (stamp_is_recorded(clock_newest(clock)))
@@ -298,23 +352,31 @@ void call_record(struct call *call)
         clock_record(clock, call->stream, NULL);
 }
 
+forebay_status call_check_guest(struct call *call)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    call_leave(call);
+    if (call->can_queue && driver.cuStreamIsCapturing(call->stream, &capture) == CUDA_SUCCESS &&
+        capture == CU_STREAM_CAPTURE_STATUS_NONE)
+        return FOREBAY_OK;
+    return fail(
+        FOREBAY_E_WRONG_CONTEXT,
+        "a default stream cannot be ordered across two contexts during a capture; make device %d current",
+        call->streams->context.device);
+}
+
 forebay_status call_follow_guest(struct call *call)
 {
     struct context guest;
     struct cached *event = NULL;
     unsigned long long id;
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     call_leave(call);
     CUresult result = driver.cuCtxGetId(NULL, &id);
     if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED || result == CUDA_ERROR_INVALID_CONTEXT)
         return FOREBAY_OK; /* its work has gone with it */
-    if (!call->can_queue || driver.cuStreamIsCapturing(call->stream, &capture) != CUDA_SUCCESS ||
-        capture != CU_STREAM_CAPTURE_STATUS_NONE)
-        return fail(FOREBAY_E_WRONG_CONTEXT,
-                    "a default stream cannot be ordered across two contexts during a "
-                    "capture; make device %d current",
-                    call->streams->context.device);
-    forebay_status status = context_current(&guest);
+    forebay_status status = call_check_guest(call);
+    if (!status)
+        status = context_current(&guest);
     if (!status)
         status = cache_take(&guest, CACHED_EVENT, &event);
     if (status)

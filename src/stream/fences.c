@@ -1,7 +1,7 @@
 /* Recording a lane's next event for it, from somewhere that comes after the lane's stream: the legacy stream
  * for a PTDS, the whole context for any stream, or the stream itself where it is known to be alive. */
 #include "order/cache.h"
-#include "stream/stream.h"
+#include "stream/guests.h"
 
 /* ---- On the stream itself ---- */
 
@@ -38,7 +38,9 @@ void streams_record_if_alive(struct streams *streams, struct lane *lane, CUstrea
         streams_enter(streams, &visit))
         return;
     if (lane_maintain(lane)) {
-        if (alive)
+        if (lane_is_guest(lane))
+            guest_record(lane, alive);
+        else if (alive)
             record_on_stream(&(struct narrow){streams, lane});
         else
             record_on_our_stream(streams, lane);
@@ -67,11 +69,15 @@ static forebay_status record_wide(struct streams *streams, enum wide_fence fence
     return status;
 }
 
-static bool begin(const struct wide *wide)
+static bool is_allowed(const struct wide *wide)
 {
     enum fence_policy policy = wide->streams->fence;
-    return (wide->fence == WIDE_CONTEXT ? policy != FENCE_NEVER : policy == FENCE_AUTO) &&
-           wide_fence_begin(&wide->streams->context, wide->fence);
+    return wide->fence == WIDE_CONTEXT ? policy != FENCE_NEVER : policy == FENCE_AUTO;
+}
+
+static bool begin(const struct wide *wide)
+{
+    return is_allowed(wide) && wide_fence_begin(&wide->streams->context, wide->fence);
 }
 
 /* Captures are looked for before each record, to keep the window in which one can begin short. */
@@ -83,12 +89,17 @@ static forebay_status fence_lane(struct lane *lane, void *user)
     if (stamp_is_recorded(clock_newest(lane_clock(lane))) ||
         (wide->fence == WIDE_LEGACY && lane_name(lane)->kind > FOREBAY_LANE_PER_THREAD))
         return FOREBAY_OK;
-    if (!begin(wide)) {
-        wide->forbidden = true;
-        return FOREBAY_OK;
+    forebay_status status = FOREBAY_OK;
+    bool forbidden = lane_is_guest(lane) ? !is_allowed(wide) : !begin(wide);
+    if (!forbidden && lane_is_guest(lane)) {
+        status = guest_fence(lane, wide->fence, &forbidden);
+    } else if (!forbidden) {
+        status = record_wide(streams, wide->fence, lane_clock(lane));
+        wide_fence_end();
     }
-    forebay_status status = record_wide(streams, wide->fence, lane_clock(lane));
-    wide_fence_end();
+    wide->forbidden |= forbidden;
+    if (forbidden)
+        return FOREBAY_OK;
     atomic_fetch_add(&streams->fences[wide->fence], !status && !wide->counted);
     wide->counted |= !status;
     return status;

@@ -30,8 +30,9 @@ struct streams {
     OWN_LINE _Atomic uint64_t fences[WIDE_CONTEXT + 1]; /* of each kind, so far */
     _Atomic uint64_t waits;
     _Atomic uint64_t host_waits;
-    atomic_bool has_frees_on_all; /* since the last context fence */
-    struct streams *next;         /* among those that a thread's exit visits */
+    atomic_bool has_frees_on_all;   /* since the last context fence */
+    struct streams *next;           /* among those that a thread's exit visits */
+    _Atomic(struct guest *) guests; /* the other contexts whose streams a pinned pool has met */
     struct event_stock events;
 };
 
@@ -69,8 +70,11 @@ forebay_status streams_enter(struct streams *streams, struct visit *visit);
 struct call {
     struct streams *streams;
     struct lane *lane; /* pinned */
-    CUstream stream;   /* as the driver names it; FOREBAY_STREAM_ALL for the ready lane */
-    bool can_queue;    /* a record or a wait on stream breaks no capture */
+    /* Pinned, or NULL: in a pinned pool, the lane of the stream in another context. For an explicit stream it
+     * is lane too. For a default one, lane is that of the pool's stream of the same name. */
+    struct lane *guest_lane;
+    CUstream stream; /* as the driver names it; FOREBAY_STREAM_ALL for the ready lane */
+    bool can_queue;  /* a record or a wait on stream breaks no capture */
     bool capturing;
     bool guest;   /* the legacy stream or PTDS, with another context current */
     bool late;    /* the PTDS of a thread whose exit hook has run */
@@ -81,6 +85,12 @@ struct call {
 static inline CUstream driver_stream(forebay_stream stream)
 {
     return stream ? stream : CU_STREAM_LEGACY;
+}
+
+/* Whether the pool's context can queue nothing on the call's stream: it captures, or is another context's. */
+static inline bool call_is_out_of_reach(const struct call *call)
+{
+    return call->capturing || call->lane == call->guest_lane;
 }
 
 /* stream may be FOREBAY_STREAM_ALL. End only a call that has begun. */
@@ -95,6 +105,9 @@ forebay_status call_enter(struct call *call);
 /* Records on the call's stream, if it can and a stamp is waiting for that. A failure costs only memory: the
  * stamps stay unrecorded, and the lane tries again at its next call. */
 void call_record(struct call *call);
+/* Refuses a default stream of another context while that, or the pool's of the same name, may be capturing.
+ */
+forebay_status call_check_guest(struct call *call);
 /* Of a guest's free: orders the pool's stream after the current context's of the same name. */
 forebay_status call_follow_guest(struct call *call);
 

@@ -1,6 +1,7 @@
 /* A thread's name, its parking and its exit; and the list of pools that those last two visit. */
 #include "base/error.h"
 #include "stream/fast.h"
+#include "stream/guests.h"
 
 _Thread_local struct thread this_thread;
 
@@ -42,6 +43,7 @@ void streams_close(struct streams *streams)
     streams_unlist(streams);
     bool context_alive = !(streams_flags(streams) & SLOW_LOST);
     lanes_destroy(streams->lanes, context_alive);
+    guests_close(streams, context_alive);
     if (context_alive)
         event_stock_destroy(&streams->events);
 }
