@@ -19,11 +19,13 @@ void hand_over(struct commons *commons, struct range *range, const struct want *
     struct usage *usage = &commons->usage;
     grant->extent = range_extent(range);
     range_stamp(commons, range, (struct stamp){0}, NULL);
+    usage->large_ranges += !range->area->for_small;
     usage->taken_bytes += grant->extent.bytes;
     commons->totals.peak_taken_bytes = max_u64(commons->totals.peak_taken_bytes, usage->taken_bytes);
     if (want->span_bytes) {
         range->node.block.state = RANGE_SPAN;
         tree_insert(&commons->spans, &range->node);
+        grant->first_block = &range->first_block;
     } else {
         range->node.block.state = RANGE_LARGE;
         *area_start(range->area, grant->extent.address) = range;
@@ -61,7 +63,6 @@ static void set_live(struct commons *commons, struct large *large, bool live)
     assert(large->live != live);
     large->live = live;
     commons->large_bytes += live ? bytes : -bytes;
-    commons->usage.large_blocks += live ? 1 : -1;
     commons->totals.peak_large_bytes = max_u64(commons->totals.peak_large_bytes, commons->large_bytes);
     commons_note_live(commons, live ? bytes : 0);
 }
@@ -138,6 +139,7 @@ static void put(struct commons *commons, struct range *range, struct stamp stamp
 {
     if (range->node.block.state == RANGE_LARGE)
         *area_start(range->area, range->node.block.address) = NULL;
+    commons->usage.large_ranges -= !range->area->for_small;
     commons->usage.taken_bytes -= range->node.block.bytes;
     range_stamp(commons, range, stamp, more);
     range_to_hole(commons, range);
@@ -168,19 +170,41 @@ uint64_t commons_free_own(struct commons *commons, uint64_t address, const void 
     return requested_bytes;
 }
 
-bool commons_put_span(struct commons *commons, struct extent part, struct stamp stamp, struct stamp_set *more)
+static struct range *span_at(const struct commons *commons, uint64_t address)
+{
+    return range_of(&tree_floor(commons->spans, address)->block);
+}
+
+struct block *commons_first_block(struct commons *commons, uint64_t address)
 {
     commons_lock(commons);
-    struct range *range = range_of(&tree_floor(commons->spans, part.address)->block);
+    struct block *block = span_at(commons, address)->first_block;
+    commons_unlock(commons);
+    return block;
+}
+
+static struct range *cut_span(struct commons *commons, struct range *span, uint64_t address)
+{
+    commons->usage.large_ranges += !span->area->for_small;
+    return range_split(commons, span, address);
+}
+
+bool commons_put_span(struct commons *commons, struct extent part, struct block *block_after, struct stamp stamp, struct stamp_set *more)
+{
+    commons_lock(commons);
+    struct range *range = span_at(commons, part.address);
     assert(extent_end(part) <= block_end(&range->node.block));
     bool possible = part.bytes == range->node.block.bytes || ranges_reserve(commons, 2);
     if (possible) {
         if (part.address > range->node.block.address)
-            range = range_split(commons, range, part.address);
+            range = cut_span(commons, range, part.address);
         else
             tree_remove(&commons->spans, &range->node);
-        if (part.bytes < range->node.block.bytes)
-            tree_insert(&commons->spans, &range_split(commons, range, extent_end(part))->node);
+        if (part.bytes < range->node.block.bytes) {
+            struct range *rest = cut_span(commons, range, extent_end(part));
+            rest->first_block = block_after;
+            tree_insert(&commons->spans, &rest->node);
+        }
         put(commons, range, stamp, more);
     }
     commons_unlock(commons);

@@ -46,10 +46,10 @@ forebay_status commons_map_initial(struct commons *commons, uint64_t bytes)
 
 /* ---- Totals ---- */
 
-struct usage commons_report(struct commons *commons, int64_t small_bytes)
+struct usage commons_report(struct commons *commons, int64_t lanes_bytes)
 {
     commons_lock(commons);
-    commons->small_bytes += small_bytes;
+    commons->lanes_bytes += lanes_bytes;
     commons_note_live(commons, 0);
     struct usage usage = commons->usage;
     commons_unlock(commons);
@@ -59,6 +59,13 @@ struct usage commons_report(struct commons *commons, int64_t small_bytes)
 struct usage commons_usage(struct commons *commons)
 {
     return commons_report(commons, 0);
+}
+
+void commons_raise_peak(struct commons *commons, uint64_t live_bytes)
+{
+    commons_lock(commons);
+    commons->usage.peak_bytes = max_u64(commons->usage.peak_bytes, live_bytes);
+    commons_unlock(commons);
 }
 
 void commons_forget_peak(struct commons *commons)

@@ -1,5 +1,5 @@
 /* The commons is the one heap that all lanes share. It hands out large blocks, and the spans from which lanes
- * carve small ones. What comes back keeps its stamps, and merges with the free memory that it touches.
+ * carve the others. What comes back keeps its stamps, and merges with the free memory that it touches.
  *
  * It has a spin lock of its own, which every call takes and none holds across a driver call. A call that
  * finds no memory returns FOREBAY_E_OUT_OF_MEMORY with no message. */
@@ -52,6 +52,7 @@ struct want {
 struct grant {
     struct extent extent;
     struct large *large;       /* NULL for a span */
+    struct block **first_block; /* of a span: where its lane notes the record of its lowest block */
     uint64_t seq;              /* its highest stamp on the filter's own clock */
     uint64_t unrecorded_bytes; /* that were behind that clock's next event */
     struct stamp_set *waits;   /* the rest of its stamps; the caller drops the set */
@@ -81,15 +82,17 @@ bool commons_could_supply(struct commons *commons, const struct want *want, cons
 /* Of a block that is not live. */
 void commons_put_large(struct commons *commons, struct large *large, struct stamp stamp,
                        struct stamp_set *more);
-/* Any part of a span. False when host memory is out, which cannot happen with the whole of a span. */
-bool commons_put_span(struct commons *commons, struct extent part, struct stamp stamp,
-                      struct stamp_set *more);
+/* Any part of a span. block_after is the first block of what is left above it. False when host memory is out, which cannot happen with the whole of a span. */
+bool commons_put_span(struct commons *commons, struct extent part, struct block *block_after, struct stamp stamp, struct stamp_set *more);
 /* Frees the live block at address if it is owner's and has no uses. Returns its requested size, or 0, and
  * sets *seq to its stamp on clock. */
 uint64_t commons_free_own(struct commons *commons, uint64_t address, const void *owner, struct clock *clock,
                           uint64_t *seq);
 
-/* ---- Large blocks ---- */
+/* ---- Finding ---- */
+
+/* Of the span that holds address. The caller holds the lock of its lane. */
+struct block *commons_first_block(struct commons *commons, uint64_t address);
 
 /* The live block that starts at address or, with inside, holds it; else NULL. The record stays valid only if
  * the caller holds the lock of *owner. */
@@ -125,7 +128,10 @@ forebay_status commons_release(struct commons *commons, uint64_t keep_bytes, boo
 
 struct usage commons_usage(struct commons *commons);
 /* Lanes report how the live bytes of their small blocks have changed. */
-struct usage commons_report(struct commons *commons, int64_t small_bytes);
+struct usage commons_report(struct commons *commons, int64_t lanes_bytes);
+/* Those reports are of different ages, so their sum may never have been live at once. It counts toward the peak only
+ * through this call. */
+void commons_raise_peak(struct commons *commons, uint64_t live_bytes);
 /* Starts the peaks in the usage again from what is live. */
 void commons_forget_peak(struct commons *commons);
 /* Neither takes the lock. */

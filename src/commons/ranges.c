@@ -129,15 +129,15 @@ struct range *range_split(struct commons *commons, struct range *range, uint64_t
 ALWAYS_INLINE void list(struct commons *commons, struct block *block)
 {
     if (block->state == RANGE_HOLE)
-        bins_insert(&commons->holes[range_of(block)->area->for_spans], block);
+        bins_insert(&commons->holes[range_of(block)->area->for_small], block);
     else
-        list_push(&commons->gaps[range_of(block)->area->for_spans], block);
+        list_push(&commons->gaps[range_of(block)->area->for_small], block);
 }
 
 ALWAYS_INLINE void unlist(struct commons *commons, struct block *block)
 {
     if (block->state == RANGE_HOLE)
-        bins_remove(&commons->holes[range_of(block)->area->for_spans], block);
+        bins_remove(&commons->holes[range_of(block)->area->for_small], block);
     else
         list_remove(block);
 }
@@ -231,7 +231,7 @@ static size_t starts_bytes(struct extent extent)
     return (extent.bytes / LARGE_BYTES + 1) * sizeof(struct range *);
 }
 
-struct range *area_add(struct commons *commons, struct region *region, bool for_spans)
+struct range *area_add(struct commons *commons, struct region *region, bool for_small)
 {
     struct extent extent = region_extent(region);
     struct area *area = host_alloc(sizeof *area);
@@ -241,7 +241,7 @@ struct range *area_add(struct commons *commons, struct region *region, bool for_
         host_free(area, sizeof *area);
         return NULL;
     }
-    *area = (struct area){for_spans, region, extent, new_range(commons, area, extent), starts, commons->areas};
+    *area = (struct area){for_small, region, extent, new_range(commons, area, extent), starts, commons->areas};
     commons->areas = area;
     owners_set(&commons->regions, extent.address, extent.bytes, area);
     return area->lowest;

@@ -35,12 +35,12 @@ struct range {
     struct piece *first;
     struct piece *last;
     struct large large;
+    struct block *first_block; /* of a span: its lane's record of the lowest block */
 };
 
-/* What the commons keeps for one region. A span may last as long as its lane, so spans have regions of their own, where
- * they can neither split a large hole nor keep a large page in place. */
+/* What the commons keeps for one region. A span of small blocks may last as long as its lane, so those have regions of their own, where they can neither split a large hole nor keep a large page in place. */
 struct area {
-    bool for_spans;
+    bool for_small;
     struct region *region;
     struct extent extent;
     struct range *lowest;  /* never changes: a split or a merge keeps the lower record */
@@ -52,7 +52,7 @@ struct commons {
     OWN_LINE struct lock lock;
     struct usage usage;
     uint64_t large_bytes; /* live */
-    int64_t small_bytes; /* live, as reported; a free may be reported before its alloc */
+    int64_t lanes_bytes; /* live, as reported; a free may be reported before its alloc */
     struct block *spare_ranges;
     struct piece *spare_pieces;
     size_t spares[2]; /* how many of each */
@@ -66,7 +66,7 @@ struct commons {
     uint64_t reserved_bytes[2];
     uint64_t initial_bytes;
     struct tree_node *spans;
-    struct block *gaps[2]; /* these two by for_spans */
+    struct block *gaps[2]; /* these two by for_small */
     struct bins holes[2];
     struct block *vacated;
     struct area *areas;
@@ -100,6 +100,11 @@ static inline struct extent range_extent(const struct range *range)
     return (struct extent){range->node.block.address, range->node.block.bytes};
 }
 
+static inline bool is_small(const struct want *want)
+{
+    return want->bytes < MEDIUM_BYTES;
+}
+
 static inline bool range_is(const struct block *block, enum range_state state)
 {
     return block && block->state == state;
@@ -108,7 +113,7 @@ static inline bool range_is(const struct block *block, enum range_state state)
 /* Both kinds of hole, from the bin of least_bytes upward. Pass NULL for the first. */
 static inline struct range *next_hole(const struct commons *commons, const struct range *hole, uint64_t least_bytes)
 {
-    const struct bins *bins = &commons->holes[hole && hole->area->for_spans];
+    const struct bins *bins = &commons->holes[hole && hole->area->for_small];
     struct block *next = hole ? bins_next(bins, &hole->node.block) : bins_first(bins, least_bytes);
     return range_of(next || bins != commons->holes ? next : bins_first(bins + 1, least_bytes));
 }
@@ -145,7 +150,7 @@ void range_to_hole(struct commons *commons, struct range *range);
 void range_to_gap(struct commons *commons, struct range *range);
 
 /* Returns the one range of a new region, claimed, or NULL when host memory is out. */
-struct range *area_add(struct commons *commons, struct region *region, bool for_spans);
+struct range *area_add(struct commons *commons, struct region *region, bool for_small);
 /* Frees the records of a region that addresses no longer lead to. */
 void area_drop(struct commons *commons, struct area *area);
 void ranges_clear(struct commons *commons);
@@ -157,7 +162,8 @@ static inline struct range **area_start(const struct area *area, uint64_t addres
 
 static inline void commons_note_live(struct commons *commons, uint64_t taken_bytes)
 {
-    commons->usage.live_bytes = commons->large_bytes + (commons->small_bytes > 0 ? (uint64_t)commons->small_bytes : 0);
+    commons->usage.live_bytes = commons->large_bytes + (commons->lanes_bytes > 0 ? (uint64_t)commons->lanes_bytes : 0);
+    commons->usage.peak_bytes = max_u64(commons->usage.peak_bytes, commons->large_bytes);
     policy_note_take(&commons->usage, taken_bytes);
 }
 

@@ -117,9 +117,8 @@ bool pins_large_page(const struct range *hole, struct extent block, uint64_t mos
 }
 
 /* The lowest place in a hole. A span stretches to as much of its run as is welcome. */
-ALWAYS_INLINE bool place_in(struct commons *commons, struct range *hole, const struct want *want, const struct filter *filter, uint64_t bytes, struct extent *place)
+ALWAYS_INLINE bool place_in(struct commons *commons, struct range *hole, const struct want *want, const struct filter *filter, uint64_t bytes, uint64_t most_bytes, struct extent *place)
 {
-    uint64_t most_bytes = filter->any_page ? UINT64_MAX : policy_pages(&commons->usage, want->bytes).most_bytes;
     struct runs runs = runs_of(commons, hole);
     for (struct extent run; next_run(&runs, filter, &run);)
         for (uint64_t address = round_up(run.address, want->alignment); address + bytes <= extent_end(run);
@@ -138,8 +137,9 @@ static struct range *search_holes(struct commons *commons, const struct bins *bi
 {
     enum { LOOKS = 8 };
     unsigned looks = 0;
+    uint64_t most_bytes = filter->any_page ? UINT64_MAX : policy_pages(&commons->usage, want->bytes).most_bytes;
     for (struct block *hole = bins_first(bins, bytes); hole;) {
-        if (hole->bytes >= bytes && place_in(commons, range_of(hole), want, filter, bytes, place))
+        if (hole->bytes >= bytes && place_in(commons, range_of(hole), want, filter, bytes, most_bytes, place))
             return range_of(hole);
         unsigned doubtful_bin = bin_of(bytes + want->alignment - QUANTUM_BYTES);
         bool skip = ++looks == LOOKS && hole->bin <= doubtful_bin && !filter->any_page;
@@ -150,14 +150,14 @@ static struct range *search_holes(struct commons *commons, const struct bins *bi
 
 struct range *find_place(struct commons *commons, const struct want *want, const struct filter *filter, struct extent *place)
 {
-    const struct bins *bins = &commons->holes[want->span_bytes != 0];
+    const struct bins *bins = &commons->holes[is_small(want)];
     struct range *hole = want->span_bytes > want->bytes ? search_holes(commons, bins, want, filter, want->span_bytes, place) : NULL;
     if (!hole)
         hole = search_holes(commons, bins, want, filter, want->bytes, place);
     /* What the user had mapped beforehand must serve blocks of any size with no more calls to the driver. */
     if (hole || !(filter->any_page || commons->usage.mapped_bytes <= commons->initial_bytes))
         return hole;
-    return search_holes(commons, &commons->holes[!want->span_bytes], want, &(struct filter){filter->own, filter->others, true}, want->bytes, place);
+    return search_holes(commons, &commons->holes[!is_small(want)], want, &(struct filter){filter->own, filter->others, true}, want->bytes, place);
 }
 
 /* ---- Whole pages ---- */

@@ -83,7 +83,7 @@ static void choose_site(struct plan *plan, uint64_t least_slack_bytes)
     struct site site;
     *best =
         (struct site){.new_bytes = round_up(plan->want->bytes, unit_bytes), .slack_bytes = MAX_BLOCK_BYTES};
-    for (struct block *gap = plan->commons->gaps[plan->want->span_bytes != 0]; gap && !(best->gap && best->new_bytes == unit_bytes);
+    for (struct block *gap = plan->commons->gaps[is_small(plan->want)]; gap && !(best->gap && best->new_bytes == unit_bytes);
          gap = gap->next)
         if (site_at(plan, gap, &site) && site.slack_bytes >= least_slack_bytes &&
             (site.new_bytes < best->new_bytes ||
@@ -126,8 +126,9 @@ static bool choose_pages(struct plan *plan, const struct supply *supply)
         atomic_load(&filter.own->of_graph)) /* its old address would have to outlast the graph */
         filter.own = NULL;
     plan->donors.count = plan->moved_bytes = plan->released_bytes = 0;
-    plan->made_bytes = min_u64(plan->site.new_bytes, easy);
-    plan->missing_bytes = plan->site.new_bytes - plan->made_bytes;
+    /* A whole page costs no more to make than part of one, and the next request may have the rest. */
+    plan->made_bytes = min_u64(clamp_u64(max_u64(plan->rule.make_bytes, round_down(plan->want->span_bytes, unit_bytes)), plan->site.new_bytes, plan->site.new_bytes + plan->site.slack_bytes), easy);
+    plan->missing_bytes = excess(plan->site.new_bytes, plan->made_bytes);
     if (!plan->missing_bytes || !supply->move)
         return !plan->missing_bytes;
     each_free_page(commons, &filter, consider_donor, plan);
@@ -351,7 +352,7 @@ static forebay_status carry_out(struct plan *plan, struct supply *supply, struct
 
 static struct range *adopt_region(struct commons *commons, struct region *region, const struct want *want)
 {
-    struct range *range = area_add(commons, region, want->span_bytes);
+    struct range *range = area_add(commons, region, is_small(want));
     if (!range) {
         commons_unlock(commons);
         backing_remove(commons->backing, region);
@@ -363,7 +364,7 @@ static struct range *adopt_region(struct commons *commons, struct region *region
 static forebay_status add_addresses(struct commons *commons, const struct want *want, uint64_t bytes)
 {
     struct region *region = NULL;
-    uint64_t wish_bytes = policy_reservation_bytes(&commons->usage, commons->reserved_bytes[want->span_bytes != 0], bytes);
+    uint64_t wish_bytes = policy_reservation_bytes(&commons->usage, commons->reserved_bytes[is_small(want)], bytes);
     commons_unlock(commons);
     forebay_status status = backing_reserve(commons->backing, bytes, wish_bytes, &region);
     commons_lock(commons);
@@ -372,7 +373,7 @@ static forebay_status add_addresses(struct commons *commons, const struct want *
     struct range *range = adopt_region(commons, region, want);
     if (!range)
         return fail_host_memory();
-    commons->reserved_bytes[want->span_bytes != 0] += range->node.block.bytes;
+    commons->reserved_bytes[is_small(want)] += range->node.block.bytes;
     range_to_gap(commons, range);
     return FOREBAY_OK;
 }
@@ -388,7 +389,7 @@ static forebay_status add_chunk(struct commons *commons, const struct want *want
     uint64_t needed = least_chunk_bytes(want);
     uint64_t room =
         room_bytes(commons, supply->move ? UINT64_MAX : supply->grow_to_bytes, supply->device_bytes);
-    uint64_t wish = policy_chunk_bytes(&commons->usage, max_u64(needed, want->span_bytes), want->span_bytes);
+    uint64_t wish = policy_chunk_bytes(&commons->usage, max_u64(needed, want->span_bytes), is_small(want));
     uint64_t bytes = round_down(min_u64(wish, room), QUANTUM_BYTES);
     if (bytes < needed)
         return FOREBAY_E_OUT_OF_MEMORY;

@@ -9,8 +9,20 @@
 #define QUANTUM_SHIFT 8
 #define MAX_BLOCK_BYTES ((uint64_t)1 << 42)
 
-/* A smaller block comes from its lane's heap, and any other from the commons. */
-#define LARGE_BYTES MIB
+/* Small and medium blocks come from their lane's heap, in spans apart from each other, so that a small one cannot
+ * pin the middle of a hole. A large block comes from the commons: its kernels take far longer than that lock. */
+#define MEDIUM_BYTES MIB
+#ifndef LARGE_BYTES
+#define LARGE_BYTES (16 * MIB)
+#endif
+
+/* The size bands of a heap. */
+enum band { BAND_SMALL, BAND_MEDIUM, BANDS };
+
+static inline enum band band_of(uint64_t bytes)
+{
+    return bytes < MEDIUM_BYTES ? BAND_SMALL : BAND_MEDIUM;
+}
 
 enum block_state {
     BLOCK_FREE, /* in bins, merged with its free neighbours */
@@ -33,6 +45,7 @@ struct block {
     uint32_t number; /* among its heap's records */
     uint16_t bin;
     uint8_t state;
+    uint8_t band; /* in a heap: its span's */
 };
 
 _Static_assert(sizeof(struct block) == CACHE_LINE_BYTES, "a block fills one cache line");

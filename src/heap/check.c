@@ -51,7 +51,7 @@ static const char *check_table(const struct heap *heap, uint64_t *bytes, size_t 
         if (fault)
             return fault;
         if (block->state != BLOCK_TAKEN || block->address != key_address(key) ||
-            block->bytes != key_bytes(key) || table_find(table, block->address) != entry)
+            (key_bytes(key) && block->bytes != key_bytes(key)) || table_find(table, block->address) != entry)
             return "an entry disagrees with its block, or cannot be found";
         *bytes += block->bytes;
         *cached += (key & ENTRY_CACHED) != 0;
@@ -66,8 +66,8 @@ const char *heap_check(const struct heap *heap)
     uint64_t bytes = 0;
     size_t cached = 0;
     const char *fault = check_table(heap, &bytes, &cached);
-    if (!fault)
-        fault = check_bins(&heap->bins, &bytes);
+    for (int band = 0; band < BANDS && !fault; band++)
+        fault = check_bins(&heap->bins[band], &bytes);
     if (fault)
         return fault;
     for (unsigned number = 0; number < CLASSES; number++)
@@ -79,5 +79,5 @@ const char *heap_check(const struct heap *heap)
         }
     if (cached)
         return "a cached block is in no cache";
-    return bytes == heap->held_bytes ? NULL : "a heap's blocks do not add up to what it holds";
+    return bytes == heap_held_bytes(heap) ? NULL : "a heap's blocks do not add up to what it holds";
 }

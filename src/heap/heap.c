@@ -99,6 +99,7 @@ ALWAYS_INLINE struct block *split(struct heap *heap, struct block *block, uint64
     rest->address = block->address + bytes;
     rest->bytes = block->bytes - bytes;
     rest->seq = block->seq;
+    rest->band = block->band;
     block_join(rest, block->after);
     block_join(block, rest);
     block->bytes = bytes;
@@ -110,7 +111,7 @@ ALWAYS_INLINE struct block *split(struct heap *heap, struct block *block, uint64
 ALWAYS_INLINE bool suits_a_cache(uint64_t address, uint64_t bytes)
 {
     uint64_t bytes_in_last_page = (address + bytes - 1) % LEAST_PAGE_BYTES + 1;
-    return bytes < LARGE_BYTES &&
+    return bytes < MEDIUM_BYTES &&
            likely(bytes_in_last_page > bytes / 4 + QUANTUM_BYTES || bytes_in_last_page >= bytes);
 }
 
@@ -124,33 +125,33 @@ ALWAYS_INLINE uint64_t make_live(struct heap *heap, struct block *block, uint64_
                                  uint64_t requested_bytes)
 {
     /* Once blocks are being reused, carve them to the size of a class, where any request of it will fit. */
-    if (heap->class_bytes && heap->cached_seq) {
+    if (bytes < MEDIUM_BYTES && heap->class_bytes && heap->cached_seq) {
         uint64_t rounded = round_up(bytes, power_of_two_floor(bytes) >> CLASS_STEP_BITS);
         bytes = rounded <= block->bytes && suits_a_cache(block->address, rounded) ? rounded : bytes;
     }
     if (likely(block->bytes > bytes))
-        bins_insert(&heap->bins, split(heap, block, bytes));
+        bins_insert(&heap->bins[band_of(bytes)], split(heap, block, bytes));
     block->state = BLOCK_TAKEN;
     block->uses = NULL;
     assert(block->address < MAX_ADDRESS && bytes < LARGE_BYTES);
-    uint64_t flags = ENTRY_LIVE | (suits_a_cache(block->address, bytes) ? 0 : ENTRY_UNCACHABLE);
-    table_insert(&heap->table, entry_name(block->address) | bytes | flags, block->number,
+    uint64_t cached_bytes = suits_a_cache(block->address, bytes) ? bytes : 0;
+    table_insert(&heap->table, entry_name(block->address) | cached_bytes | ENTRY_LIVE, block->number,
                  (uint32_t)requested_bytes);
     return block->address;
 }
 
 uint64_t heap_take_from_bins(struct heap *heap, uint64_t bytes, uint64_t requested_bytes, uint64_t alignment)
 {
-    struct block *block = bins_find(&heap->bins, bytes);
+    struct block *block = bins_find(&heap->bins[band_of(bytes)], bytes);
     if (unlikely(block && bytes_before_alignment(block, alignment) + bytes > block->bytes))
-        block = bins_find(&heap->bins, bytes + alignment - QUANTUM_BYTES);
+        block = bins_find(&heap->bins[band_of(bytes)], bytes + alignment - QUANTUM_BYTES);
     if (unlikely(!block || !heap_has_room(heap)))
         return 0;
-    bins_remove(&heap->bins, block);
+    bins_remove(&heap->bins[block->band], block);
     if (unlikely(bytes_before_alignment(block, alignment))) {
         struct block *start = block;
         block = split(heap, start, bytes_before_alignment(start, alignment));
-        bins_insert(&heap->bins, start);
+        bins_insert(&heap->bins[block->band], start);
     }
     return make_live(heap, block, bytes, requested_bytes);
 }
@@ -158,7 +159,7 @@ uint64_t heap_take_from_bins(struct heap *heap, uint64_t bytes, uint64_t request
 uint64_t heap_carve(struct heap *heap, struct block *block, uint64_t bytes, uint64_t requested_bytes)
 {
     assert(block->state == BLOCK_FREE && block->bytes >= bytes);
-    bins_remove(&heap->bins, block);
+    bins_remove(&heap->bins[block->band], block);
     return make_live(heap, block, bytes, requested_bytes);
 }
 
@@ -185,15 +186,15 @@ void heap_merge(struct heap *heap, struct entry *entry, uint64_t seq)
     bool after_is_free = block_or(block->after, block)->state == BLOCK_FREE;
     bool before_is_free = block_or(block->before, block)->state == BLOCK_FREE;
     if (after_is_free) {
-        bins_remove(&heap->bins, block->after);
+        bins_remove(&heap->bins[block->band], block->after);
         absorb(heap, block);
     }
     if (before_is_free) {
         block = block->before;
-        bins_remove(&heap->bins, block);
+        bins_remove(&heap->bins[block->band], block);
         absorb(heap, block);
     }
-    bins_insert(&heap->bins, block);
+    bins_insert(&heap->bins[block->band], block);
 }
 
 bool heap_flush_classes(struct heap *heap, uint64_t least_bytes)
@@ -218,7 +219,7 @@ void heap_size_classes(struct heap *heap, uint64_t class_bytes)
         return;
     heap_flush_classes(heap, 0);
     heap->class_bytes = class_bytes;
-    for (unsigned number = 0; number < CLASSES; number++) {
+    for (unsigned number = 1; number < CLASSES; number++) { /* class 0 never has room; see key_bytes */
         uint64_t block_bytes = QUANTUM_BYTES * STEPS / 2 << number / STEPS; /* about */
         heap->classes[number].room =
             class_bytes ? (int32_t)min_u64(FEWEST + class_bytes / block_bytes, MOST) : 0;
@@ -227,12 +228,12 @@ void heap_size_classes(struct heap *heap, uint64_t class_bytes)
 
 /* ---- Spans ---- */
 
-struct block *heap_add_span(struct heap *heap, uint64_t address, uint64_t bytes, uint64_t seq)
+struct block *heap_add_span(struct heap *heap, uint64_t address, uint64_t bytes, uint64_t seq, enum band band)
 {
     struct block *block = new_record(heap);
-    *block = (struct block){.address = address, .bytes = bytes, .seq = seq, .number = block->number};
-    heap->held_bytes += bytes;
-    bins_insert(&heap->bins, block);
+    *block = (struct block){.address = address, .bytes = bytes, .seq = seq, .number = block->number, .band = (uint8_t)band};
+    heap->held_bytes[band] += bytes;
+    bins_insert(&heap->bins[block->band], block);
     return block;
 }
 
@@ -240,14 +241,14 @@ static void remove_block(struct heap *heap, struct block *block)
 {
     block_join(block->before, NULL);
     block_join(NULL, block->after);
-    heap->held_bytes -= block->bytes;
+    heap->held_bytes[block->band] -= block->bytes;
     recycle(heap, block);
 }
 
 void heap_remove_free(struct heap *heap, struct block *block)
 {
     assert(block->state == BLOCK_FREE);
-    bins_remove(&heap->bins, block);
+    bins_remove(&heap->bins[block->band], block);
     remove_block(heap, block);
 }
 
@@ -260,34 +261,21 @@ void heap_remove_claimed(struct heap *heap, struct entry *entry)
 
 /* ---- Finding ---- */
 
-static bool holds(const struct entry *entry, uint64_t address)
+struct entry *heap_find_holder(const struct heap *heap, const struct block *first, uint64_t address)
 {
-    uint64_t key = entry_key(entry);
-    return key & ENTRY_LIVE && address - key_address(key) < entry->extra;
-}
-
-/* It tries each earlier quantum as the block's start, unless a walk of the whole table is shorter. */
-struct entry *heap_find_holder(const struct heap *heap, uint64_t address)
-{
-    size_t slots = table_slots(&heap->table);
-    uint64_t start = round_down(address, QUANTUM_BYTES);
-    for (size_t tries = 0; tries < slots / 4; tries++, start -= QUANTUM_BYTES) {
-        if (!start || address - start >= LARGE_BYTES)
-            return NULL;
-        struct entry *entry = table_find(&heap->table, start);
-        if (entry)
-            return holds(entry, address) ? entry : NULL;
-    }
-    EACH_ENTRY (entry, &heap->table)
-        if (holds(entry, address))
-            return entry;
-    return NULL;
+    while (block_end(first) <= address)
+        first = first->after;
+    struct entry *entry = table_find(&heap->table, first->address);
+    return entry && entry_key(entry) & ENTRY_LIVE && address - first->address < entry->extra ? entry : NULL;
 }
 
 uint64_t heap_largest_free_bytes(const struct heap *heap)
 {
-    const struct block *highest = bins_highest(&heap->bins);
-    uint64_t largest = highest ? min_u64(highest->bytes, LARGE_BYTES - QUANTUM_BYTES) : 0;
+    const struct block *medium = bins_highest(&heap->bins[BAND_MEDIUM]);
+    const struct block *small = bins_highest(&heap->bins[BAND_SMALL]);
+    if (medium && medium->bytes >= MEDIUM_BYTES)
+        return min_u64(medium->bytes, LARGE_BYTES - QUANTUM_BYTES);
+    uint64_t largest = small ? min_u64(small->bytes, MEDIUM_BYTES - QUANTUM_BYTES) : 0;
     for (unsigned number = 0; number < CLASSES; number++)
         largest = max_u64(largest, key_bytes(entry_key(&heap->table.entries[heap->classes[number].top])));
     return largest;

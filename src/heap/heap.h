@@ -1,6 +1,6 @@
-/* A heap carves small blocks from the spans of addresses that it has been given, and finds them by address.
+/* A heap carves small and medium blocks from the spans of addresses that it has been given, and finds them by address.
  *
- * A freed block first goes to the cache of its size class, unmerged, where the next request of about its size
+ * A freed small block first goes to the cache of its size class, unmerged, where the next request of about its size
  * finds it. When that is full, the block merges with its free neighbours and goes in the bins. Every free
  * block carries one number, seq; a merged block carries the highest of its parts, and the caches the highest
  * that they have seen. A heap has no lock of its own. Its entries move only in heap_make_room. */
@@ -10,7 +10,7 @@
 #include "heap/bins.h"
 #include "heap/table.h"
 
-/* One class to each eighth of a power of two below LARGE_BYTES, and one above that stays empty. */
+/* One class to each eighth of a power of two below MEDIUM_BYTES, and one above that stays empty. */
 enum { CLASS_STEP_BITS = 3, CLASSES = 81, SLAB_RECORDS = 64 };
 
 struct heap {
@@ -23,14 +23,14 @@ struct heap {
     struct block *spare; /* unused records, through next */
     size_t spares;
 
-    uint64_t held_bytes;  /* in all its spans */
+    uint64_t held_bytes[BANDS]; /* in its spans */
     uint64_t class_bytes; /* see heap_size_classes */
     uint64_t cached_seq;
     struct class_cache {
         uint32_t top; /* the slot of its newest block's entry, which links to the next; or BARE_SLOT */
         int32_t room; /* for more blocks */
     } classes[CLASSES];
-    struct bins bins;
+    struct bins bins[BANDS];
     OWN_LINE struct entry first_entries[TABLE_FIRST_SLOTS];
 };
 
@@ -50,6 +50,11 @@ ALWAYS_INLINE bool heap_has_room(const struct heap *heap)
     return likely(heap->spares >= RECORDS_NEEDED && heap->table.used < heap->table.most_used);
 }
 
+static inline uint64_t heap_held_bytes(const struct heap *heap)
+{
+    return heap->held_bytes[BAND_SMALL] + heap->held_bytes[BAND_MEDIUM];
+}
+
 /* Makes that so. False when host memory is out. */
 bool heap_make_room(struct heap *heap);
 
@@ -63,6 +68,8 @@ uint64_t heap_take_from_bins(struct heap *heap, uint64_t bytes, uint64_t request
 ALWAYS_INLINE uint64_t heap_take(struct heap *heap, uint64_t bytes, uint64_t requested_bytes,
                                  uint64_t alignment)
 {
+    if (unlikely(bytes >= MEDIUM_BYTES))
+        return heap_take_from_bins(heap, bytes, requested_bytes, alignment);
     struct entry *entries = heap->table.entries;
     struct class_cache *cache = &heap->classes[size_class(bytes, CLASS_STEP_BITS)];
     /* The cache of its own class may hold a smaller block. Any in the next one fits. */
@@ -85,8 +92,8 @@ ALWAYS_INLINE struct block *heap_record(const struct heap *heap, const struct en
     return &heap->slabs[entry->record / SLAB_RECORDS][entry->record % SLAB_RECORDS];
 }
 
-/* The live block that holds address, or NULL. The time grows with the offset into it. */
-struct entry *heap_find_holder(const struct heap *heap, uint64_t address);
+/* The live block that holds address, or NULL, given the first block of the span that holds it. */
+struct entry *heap_find_holder(const struct heap *heap, const struct block *first, uint64_t address);
 
 /* The seq that a block had when it was taken, or a later one. */
 static inline uint64_t heap_taken_seq(const struct heap *heap, const struct entry *entry)
@@ -118,7 +125,7 @@ ALWAYS_INLINE void heap_put(struct heap *heap, struct entry *entry, uint64_t seq
 {
     uint64_t key = entry_key(entry);
     struct class_cache *cache = &heap->classes[size_class(key_bytes(key), CLASS_STEP_BITS)];
-    if (unlikely(!cache->room || key & ENTRY_UNCACHABLE)) {
+    if (unlikely(!cache->room)) {
         heap_merge(heap, entry, seq);
         return;
     }
@@ -134,8 +141,8 @@ bool heap_flush_classes(struct heap *heap, uint64_t least_bytes);
 
 /* ---- Spans ---- */
 
-/* The heap must have room. Returns the free block that the span is. */
-struct block *heap_add_span(struct heap *heap, uint64_t address, uint64_t bytes, uint64_t seq);
+/* The heap must have room. Returns the free block that the span is, whose record stays the span's first. */
+struct block *heap_add_span(struct heap *heap, uint64_t address, uint64_t bytes, uint64_t seq, enum band band);
 /* Makes a live block of the start of that one, as heap_take does. */
 uint64_t heap_carve(struct heap *heap, struct block *block, uint64_t bytes, uint64_t requested_bytes);
 /* Each takes a block out of the heap, which splits its span: a free one, and a claimed one. */

@@ -11,7 +11,7 @@
 #include "heap/block.h"
 
 struct entry {
-    _Atomic uint64_t key; /* from the top: the address in quanta, the size in quanta, and flags */
+    _Atomic uint64_t key; /* from the top: the address in quanta, a small block's size in quanta, and flags */
     uint32_t record;      /* its block's number */
     uint32_t extra;       /* live: the bytes requested; cached: the slot of the next entry of its class */
 };
@@ -21,7 +21,6 @@ enum {
     ENTRY_LIVE = 2,
     ENTRY_CACHED = 4,      /* with neither: freed, and not yet usable by its heap */
     ENTRY_REUSED = 8,      /* taken from a size-class cache, so its record's seq is out of date */
-    ENTRY_UNCACHABLE = 16, /* it must merge when it is freed */
     ENTRY_USER_FLAG = 32,  /* this and the two above it are the user's, while the block is live */
     ENTRY_FLAGS = 255,
     ENTRY_ADDRESS_SHIFT = 20
@@ -82,11 +81,12 @@ ALWAYS_INLINE uint64_t key_address(uint64_t key)
     return key >> ENTRY_ADDRESS_SHIFT << QUANTUM_SHIFT;
 }
 
+/* 0 for a block that must merge when it is freed. */
 ALWAYS_INLINE uint64_t key_bytes(uint64_t key)
 {
-    _Static_assert(ENTRY_FLAGS < QUANTUM_BYTES && LARGE_BYTES == 1 << ENTRY_ADDRESS_SHIFT,
+    _Static_assert(ENTRY_FLAGS < QUANTUM_BYTES && MEDIUM_BYTES == 1 << ENTRY_ADDRESS_SHIFT,
                    "sizes lie in place");
-    return key & (LARGE_BYTES - QUANTUM_BYTES);
+    return key & (MEDIUM_BYTES - QUANTUM_BYTES);
 }
 
 ALWAYS_INLINE size_t home_slot(uint64_t name, unsigned shift)

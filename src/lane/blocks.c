@@ -19,8 +19,9 @@ static bool lock_small(struct lanes *lanes, uint64_t address, bool inside, struc
     if (!owner)
         return false;
     lane_lock(owner);
-    struct entry *entry =
-        inside ? heap_find_holder(&owner->heap, address) : table_find(&owner->heap.table, address);
+    struct entry *entry = table_find(&owner->heap.table, address);
+    if (!entry && inside && owners_find(&lanes->owners, address) == owner) /* which now cannot change */
+        entry = heap_find_holder(&owner->heap, commons_first_block(lanes->commons, address), address);
     *found = (struct found){.owner = owner, .entry = entry};
     if (entry && entry_key(entry) & ENTRY_LIVE)
         return true;

@@ -38,8 +38,8 @@ static struct want want_locked(struct lane *lane, const struct request *request)
     struct want want = {.bytes = request->bytes, .alignment = request->alignment};
     if (request->bytes < LARGE_BYTES) {
         struct usage usage = lane_report(lane);
-        heap_size_classes(&lane->heap, policy_class_bytes(&usage, lane->heap.held_bytes));
-        want.span_bytes = max_u64(policy_span_bytes(&usage, lane->heap.held_bytes), request->bytes);
+        heap_size_classes(&lane->heap, policy_class_bytes(&usage, lane->heap.held_bytes[BAND_SMALL]));
+        want.span_bytes = policy_span_bytes(&usage, lane->heap.held_bytes[band_of(request->bytes)], request->bytes);
     }
     return want;
 }
@@ -75,7 +75,8 @@ static uint64_t accept_span(struct lane *lane, const struct request *request, co
     uint64_t live_bytes = round_up(request->requested_bytes, QUANTUM_BYTES);
     if (!lane_make_room(lane) || !lanes_set_owner(lane->lanes, grant->extent, lane))
         return 0;
-    struct block *span = heap_add_span(&lane->heap, grant->extent.address, grant->extent.bytes, grant->seq);
+    struct block *span = heap_add_span(&lane->heap, grant->extent.address, grant->extent.bytes, grant->seq, band_of(request->bytes));
+    *grant->first_block = span;
     count_grant(lane, grant);
     lane_count_alloc(lane, live_bytes);
     lane->credit_bytes -= (int64_t)(grant->extent.bytes - live_bytes);
@@ -107,6 +108,8 @@ static uint64_t take_own_memory(struct lane *lane, const struct request *request
         inbox_collect(lane);
         address = lane_take_from_heap(lane, *request);
     }
+    if (request->bytes >= MEDIUM_BYTES)
+        return address;
     if (!address && heap_flush_classes(&lane->heap, request->bytes / 4))
         address = lane_take_from_heap(lane, *request);
     if (!address && heap_flush_classes(&lane->heap, 0))
@@ -131,7 +134,7 @@ uint64_t lane_refill(struct lane *lane, struct request request)
         return count_large(lane, &request, &grant);
     address = accept_span(lane, &request, &grant);
     if (!address)
-        commons_put_span(commons, grant.extent, (struct stamp){&lane->clock, grant.seq}, NULL);
+        commons_put_span(commons, grant.extent, NULL, (struct stamp){&lane->clock, grant.seq}, NULL);
     return address;
 }
 
@@ -188,8 +191,8 @@ bool lane_apply_budget(struct lane *lane)
     struct budget budget = policy_budget(&usage, &snapshot);
     bool over = lane_cached_bytes(lane) + lane_unrecorded_bytes(lane) > budget.bytes;
     bool record = over || lane->batch_bytes < 0 || lane_is_asked(lane);
-    if (over)
-        lane_give(lane, budget.bytes / 2, false);
+    if (lane_cached_bytes(lane) > budget.bytes)
+        lane_give(lane, budget.bytes / 4 * 3, false);
     queue_send(lane, budget.queue_bytes);
 
     uint64_t kept_bytes = lane_cached_bytes(lane) + (record ? 0 : lane->unrecorded_bytes);

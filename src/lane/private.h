@@ -117,6 +117,12 @@ static inline uint64_t lane_calls(const struct lane *lane)
     return lane->allocs + lane->own_frees + lane->foreign_frees;
 }
 
+/* About how much it has live in small blocks. */
+static inline uint64_t lane_small_bytes(const struct lane *lane)
+{
+    return min_u64(lane->live_bytes - lane->large_bytes, lane->heap.held_bytes[BAND_SMALL]);
+}
+
 /* Takes the frees that other lanes have made out of the live bytes, and returns those. */
 uint64_t lane_fold(struct lane *lane);
 /* The free bytes in its heap. */
@@ -131,8 +137,8 @@ void lane_add_unrecorded(struct lane *lane, uint64_t seq, uint64_t bytes);
 /* Each of these four is false when host memory is out, and has then lost nothing. */
 bool lane_make_room(struct lane *lane);
 bool lanes_set_owner(struct lanes *lanes, struct extent span, struct lane *owner);
-/* Of a part of a span that is about to leave the heap. */
-bool lane_give_part(struct lane *lane, struct extent part, uint64_t seq, struct stamp_set *more);
+/* Of a block that is about to leave the heap. */
+bool lane_give_block(struct lane *lane, const struct block *block, uint64_t seq, struct stamp_set *more);
 /* Gives the commons free blocks, the largest first, until keep_bytes are cached or only scraps are left. */
 bool lane_give(struct lane *lane, uint64_t keep_bytes, bool scraps);
 

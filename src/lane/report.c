@@ -80,7 +80,7 @@ static void count_pending(struct clock *clock, uint64_t bytes)
 static forebay_lane_stats describe(struct lane *lane)
 {
     uint64_t live_bytes = lane_fold(lane);
-    uint64_t held_bytes = lane->heap.held_bytes + lane->large_bytes + lane->pending_bytes;
+    uint64_t held_bytes = heap_held_bytes(&lane->heap) + lane->large_bytes + lane->pending_bytes;
     return (forebay_lane_stats){
         .size = sizeof(forebay_lane_stats),
         .kind = lane->name.kind,
@@ -221,7 +221,7 @@ static const char *check_lane(struct lane *lane)
         if (key <= ENTRY_REMOVED || key & ENTRY_CACHED)
             continue;
         if (owners_find(&lane->lanes->owners, key_address(key)) != lane ||
-            owners_find(&lane->lanes->owners, key_address(key) + key_bytes(key) - 1) != lane)
+            owners_find(&lane->lanes->owners, block_end(heap_record(&lane->heap, entry)) - 1) != lane)
             return "a block lies in another lane's span";
         away += !(key & ENTRY_LIVE);
         bytes += round_up(entry->extra, QUANTUM_BYTES);

@@ -33,13 +33,20 @@ static uint64_t scavenge(struct lane *lane)
         clock_ask(&lane->clock);
     if (!running)
         put_to_rest(lane, false);
+    uint64_t headroom_bytes = running ? policy_lane_headroom_bytes(calls, lane_small_bytes(lane)) : 0;
     lane_unlock(lane);
-    return running ? policy_lane_headroom_bytes(calls) : 0;
+    return headroom_bytes;
 }
 
-void lanes_scavenge(struct lanes *lanes, struct stamp_memo *unfinished)
+void lanes_scavenge(struct lanes *lanes, struct lane *needy, struct stamp_memo *unfinished)
 {
     uint64_t headroom_bytes = 0;
+    if (needy) {
+        lane_activate(needy);
+        lane_lock(needy);
+        lane_give(needy, 0, false);
+        lane_unlock(needy);
+    }
     mutex_lock(&lanes->walk_lock);
     lanes->scavengings++;
     EACH_ACTIVE_LANE (lane, lanes)
@@ -64,9 +71,9 @@ bool lanes_drain(struct lanes *lanes, bool *any)
     }
     EACH_LANE (lane, lanes) {
         lane_lock(lane);
-        uint64_t held_bytes = lane->heap.held_bytes;
+        uint64_t held_bytes = heap_held_bytes(&lane->heap);
         whole &= put_to_rest(lane, true);
-        *any |= lane->heap.held_bytes != held_bytes;
+        *any |= heap_held_bytes(&lane->heap) != held_bytes;
         lane_unlock(lane);
     }
     mutex_unlock(&lanes->walk_lock);

@@ -18,7 +18,7 @@ void lane_raise_peak(struct lane *lane)
 uint64_t lane_cached_bytes(struct lane *lane)
 {
     uint64_t small_bytes = lane_fold(lane) - lane->large_bytes;
-    return lane->heap.held_bytes - small_bytes - lane->away_bytes;
+    return heap_held_bytes(&lane->heap) - small_bytes - lane->away_bytes;
 }
 
 /* The usual foreign free is reported by its freer, since its owner may be parked for a long time. */
@@ -67,12 +67,13 @@ bool lanes_set_owner(struct lanes *lanes, struct extent span, struct lane *owner
 
 /* The owner is cleared first, since another lane may take the addresses as soon as the commons has them.
  * Setting it again needs no host memory, as the paths to both ends are there by then. */
-bool lane_give_part(struct lane *lane, struct extent part, uint64_t seq, struct stamp_set *more)
+bool lane_give_block(struct lane *lane, const struct block *block, uint64_t seq, struct stamp_set *more)
 {
+    struct extent part = {block->address, block->bytes};
     struct lanes *lanes = lane->lanes;
     if (!lanes_set_owner(lanes, part, NULL))
         return false;
-    if (!commons_put_span(lanes->commons, part, (struct stamp){&lane->clock, seq}, more)) {
+    if (!commons_put_span(lanes->commons, part, block->after, (struct stamp){&lane->clock, seq}, more)) {
         lock_take(&lanes->owners_lock, RANK_LEAF);
         owners_set(&lanes->owners, part.address, part.bytes, lane);
         lock_release(&lanes->owners_lock, RANK_LEAF);
@@ -85,13 +86,14 @@ bool lane_give_part(struct lane *lane, struct extent part, uint64_t seq, struct 
 bool lane_give(struct lane *lane, uint64_t keep_bytes, bool scraps)
 {
     uint64_t least_bytes = scraps ? 0 : policy_least_gift_bytes(lane_fold(lane) - lane->large_bytes);
-    if (lane_cached_bytes(lane) > keep_bytes)
-        heap_flush_classes(&lane->heap, 0);
-    for (struct block *block; lane_cached_bytes(lane) > keep_bytes &&
-                              (block = bins_highest(&lane->heap.bins)) && block->bytes >= least_bytes;) {
-        if (!lane_give_part(lane, (struct extent){block->address, block->bytes}, block->seq, NULL))
-            return false;
-        heap_remove_free(&lane->heap, block);
+    for (int band = BANDS - 1; band >= 0; band--) {
+        if (band == BAND_SMALL && lane_cached_bytes(lane) > keep_bytes)
+            heap_flush_classes(&lane->heap, 0);
+        for (struct block *block; lane_cached_bytes(lane) > keep_bytes && (block = bins_highest(&lane->heap.bins[band])) && block->bytes >= least_bytes;) {
+            if (!lane_give_block(lane, block, block->seq, NULL))
+                return false;
+            heap_remove_free(&lane->heap, block);
+        }
     }
     return true;
 }

@@ -48,9 +48,15 @@
  * is this many times all before it, from a GiB, until it is that many times the pool. */
 #define ADDRESS_FACTOR 4
 
-uint64_t policy_lane_headroom_bytes(uint64_t calls)
+/* Size classes scatter small blocks, so a lane needs more the more of those it has. */
+static uint64_t lane_bytes(uint64_t small_bytes)
 {
-    return min_u64(calls * BYTES_PER_CALL, LANE_BYTES);
+    return K("LB",32) * MIB + min_u64(small_bytes, LANE_BYTES + small_bytes / HEADROOM_DIVISOR);
+}
+
+uint64_t policy_lane_headroom_bytes(uint64_t calls, uint64_t small_bytes)
+{
+    return min_u64(calls * K("HC",16) * KIB, lane_bytes(small_bytes));
 }
 
 uint64_t policy_headroom_bytes(struct option_size option, uint64_t peak_bytes, uint64_t lanes_bytes)
@@ -87,20 +93,20 @@ static uint64_t room_bytes(const struct usage *usage)
 static uint64_t share_bytes(const struct usage *usage, const struct lane_snapshot *lane)
 {
     uint64_t others = lane->other_lanes;
-    uint64_t headroom = option_size_bytes(lane->headroom, usage->peak_bytes, others * (K("LB",32) * MIB + lane->small_bytes / HEADROOM_DIVISOR));
+    uint64_t headroom = option_size_bytes(lane->headroom, usage->peak_bytes, others * (lane_bytes(lane->small_bytes) + (K("SD",0) ? usage->peak_bytes / K("SD",0) / (others + 1) : 0)));
     uint64_t share = others ? min_u64(headroom, room_bytes(usage) / K("RD",8)) / others : UINT64_MAX;
     return min_u64(share, lane->release_threshold_bytes / (others + 1));
 }
 
 struct budget policy_budget(const struct usage *usage, const struct lane_snapshot *lane)
 {
-    uint64_t by_calls = min_u64(lane->calls, UINT32_MAX) * BYTES_PER_CALL;
+    uint64_t by_calls = min_u64(lane->calls, UINT32_MAX) * K("BC",16) * KIB;
     uint64_t by_live = lane->live_bytes * min_u64(lane->calls / CALLS_PER_LIVE, UINT16_MAX);
     uint64_t bytes = min_u64(by_calls + by_live, share_bytes(usage, lane));
     return (struct budget){.bytes = bytes,
                            .check_bytes = by_calls + lane->live_bytes / 2,
-                           .batch_bytes = min_u64(bytes, K("LB",32) * MIB) / K("BD",2),
-                           .queue_bytes = K("QB",32) * MIB};
+                           .batch_bytes = min_u64(bytes, LANE_BYTES) / K("BD",3),
+                           .queue_bytes = lane_bytes(lane->small_bytes)};
 }
 
 uint64_t policy_batch_weight_bytes(uint64_t bytes)
@@ -112,21 +118,27 @@ uint64_t policy_batch_weight_bytes(uint64_t bytes)
  * has next to nothing live. */
 uint64_t policy_least_gift_bytes(uint64_t small_live_bytes)
 {
-    return min_u64(small_live_bytes, LARGE_BYTES);
+    return min_u64(small_live_bytes, MEDIUM_BYTES);
 }
 
-uint64_t policy_span_bytes(const struct usage *usage, uint64_t held_bytes)
+static bool is_half_full(const struct usage *usage)
 {
-    uint64_t most = min_u64(MOST_SPAN_BYTES, power_of_two_floor(usage->capacity_bytes / PAGES_PER_POOL));
-    return max_u64(min_u64(power_of_two_ceil(held_bytes / 2), most), LEAST_SPAN_BYTES);
+    return usage->taken_bytes > usage->capacity_bytes / 2;
+}
+
+uint64_t policy_span_bytes(const struct usage *usage, uint64_t held_bytes, uint64_t request_bytes)
+{
+    uint64_t most = power_of_two_floor(usage->capacity_bytes / 256);
+    if (request_bytes >= MEDIUM_BYTES)
+        return max_u64(is_half_full(usage) ? 0 : min_u64(power_of_two_ceil(held_bytes + request_bytes) * K("MG",1), min_u64(K("MS",16) * MIB, most)), request_bytes);
+    return max_u64(clamp_u64(power_of_two_ceil(held_bytes / 2), LEAST_SPAN_BYTES, min_u64(MOST_SPAN_BYTES, most)), request_bytes);
 }
 
 /* A block of a size class may be a quarter larger than its request, which a pool that is half full cannot
  * spare. */
 uint64_t policy_class_bytes(const struct usage *usage, uint64_t held_bytes)
 {
-    return usage->taken_bytes > usage->capacity_bytes / 2
-               ? 0
+    return is_half_full(usage) ? 0
                : power_of_two_floor(max_u64(held_bytes, LANE_BYTES) / CLASS_DIVISOR);
 }
 
@@ -142,10 +154,10 @@ struct page_rule policy_pages(const struct usage *usage, uint64_t request_bytes)
     if (usage->one_page_size)
         return (struct page_rule){0, usage->unit_bytes, usage->unit_bytes};
     uint64_t peak = max_u64(usage->recent_peak_bytes, usage->live_bytes + request_bytes);
-    uint64_t affordable = min_u64(excess(usage->capacity_bytes, peak), peak / 8 * K("RP",8000)) * K("AF",4) / 8 / (usage->large_blocks + 1);
+    uint64_t affordable = min_u64(excess(usage->capacity_bytes, peak), peak / 8 * K("RP",8000)) * K("AF",4) / 8 / (usage->large_ranges + 1);
     uint64_t bytes = clamp_u64(affordable, request_bytes / K("PB",64), request_bytes);
-    bytes = max_u64(power_of_two_floor(min_u64(bytes, largest_page_bytes(usage))), usage->unit_bytes);
-    return (struct page_rule){bytes / K("LO",4), bytes, (K("RQ",1) || request_bytes < LARGE_BYTES ? bytes : max_u64(bytes, power_of_two_floor(affordable))) * K("HI",4)};
+    bytes = K("P2",0) ? max_u64(power_of_two_floor(min_u64(bytes, largest_page_bytes(usage))), usage->unit_bytes) : max_u64(round_down(min_u64(bytes + (bytes == request_bytes ? usage->unit_bytes - 1 : 0), largest_page_bytes(usage)), usage->unit_bytes), usage->unit_bytes);
+    return (struct page_rule){bytes / K("LO",4), bytes, (K("RQ",1) || request_bytes < MEDIUM_BYTES ? bytes : max_u64(bytes, power_of_two_floor(affordable))) * K("HI",4)};
 }
 
 /* Chunks for large blocks grow with the pool, so that there are few, and blocks of other sizes can reuse
@@ -165,7 +177,6 @@ uint64_t policy_reservation_bytes(const struct usage *usage, uint64_t reserved_b
 
 void policy_note_take(struct usage *usage, uint64_t bytes)
 {
-    usage->peak_bytes = max_u64(usage->peak_bytes, usage->live_bytes);
     usage->recent_peak_bytes =
         max_u64(excess(usage->recent_peak_bytes, bytes / PEAK_FADE), usage->live_bytes);
 }

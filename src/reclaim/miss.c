@@ -17,6 +17,7 @@ struct miss {
     struct want want;
     struct clock *own;
     bool can_queue; /* it waits on the GPU; otherwise the host must */
+    uint64_t peak_bytes; /* of live bytes, if this request is served; from the first try at growth on */
     struct supply supply;
     struct stamp_memo unfinished;
     bool saw_unfinished; /* on memory that would have served */
@@ -52,7 +53,7 @@ static bool accept(struct miss *miss, struct grant *grant)
         if (grant->large)
             commons_put_large(commons, grant->large, (struct stamp){clock, grant->seq}, grant->waits);
         else
-            commons_put_span(commons, grant->extent, (struct stamp){clock, grant->seq}, grant->waits);
+            commons_put_span(commons, grant->extent, NULL, (struct stamp){clock, grant->seq}, grant->waits);
     }
     stamp_set_drop(grant->waits);
     /* The new stamp outlasts a free on another stream, by when this one may be destroyed. */
@@ -87,28 +88,18 @@ static bool try_supply(struct miss *miss, struct filter filter, uint64_t grow_to
     filter.own = miss->own;
     if (!miss->status)
         end_try(miss, commons_supply(commons, &miss->want, &filter, &miss->supply, &grant), &grant);
-    if (miss->address)
-        lanes_note_peak(miss->reclaim->lanes);
     return is_over(miss);
 }
 
-/* The peak of live bytes, if this request is served. */
-static uint64_t peak_bytes(const struct miss *miss)
-{
-    struct usage usage = commons_usage(miss->reclaim->commons);
-    return max_u64(usage.peak_bytes, usage.live_bytes + miss->request->bytes);
-}
-
-static uint64_t headroom_bytes(const struct miss *miss, uint64_t peak)
+static uint64_t headroom_bytes(const struct miss *miss)
 {
     struct lanes_outlook outlook = lanes_outlook(miss->reclaim->lanes);
-    return min_u64(policy_headroom_bytes(outlook.headroom, peak, outlook.headroom_bytes), MAX_BLOCK_BYTES);
+    return min_u64(policy_headroom_bytes(outlook.headroom, miss->peak_bytes, outlook.headroom_bytes), MAX_BLOCK_BYTES);
 }
 
 static uint64_t allowance_bytes(const struct miss *miss)
 {
-    uint64_t peak = peak_bytes(miss);
-    return round_up(peak + headroom_bytes(miss, peak), miss->reclaim->facts->unit_bytes);
+    return round_up(miss->peak_bytes + headroom_bytes(miss), miss->reclaim->facts->unit_bytes);
 }
 
 /* ---- Within the headroom ---- */
@@ -146,6 +137,9 @@ static bool try_joined_streams(struct miss *miss)
 static bool try_growth(struct miss *miss)
 {
     process_may_wait();
+    lanes_note_peak(miss->reclaim->lanes);
+    struct usage usage = commons_usage(miss->reclaim->commons);
+    miss->peak_bytes = max_u64(usage.peak_bytes, usage.live_bytes + miss->request->bytes);
     return try_supply(miss, (struct filter){0}, allowance_bytes(miss), false);
 }
 
@@ -160,7 +154,7 @@ static bool try_other_lanes(struct miss *miss)
     if (miss->call->stream != CU_STREAM_PER_THREAD)
         thread_record(streams);
     streams_fence_frees_on_all(streams);
-    lanes_scavenge(miss->reclaim->lanes, &miss->unfinished);
+    lanes_scavenge(miss->reclaim->lanes, miss->lane, &miss->unfinished);
     streams_tidy(streams);
     return try_finished_work(miss) || try_growth(miss);
 }
@@ -170,7 +164,7 @@ static bool try_growth_for_overlap(struct miss *miss)
     struct option_size headroom = lanes_outlook(miss->reclaim->lanes).headroom;
     return miss->can_queue && miss->saw_unfinished &&
            try_supply(miss, (struct filter){0},
-                      policy_overlap_bytes(headroom, peak_bytes(miss), miss->request->bytes), false);
+                      policy_overlap_bytes(headroom, miss->peak_bytes, miss->request->bytes), false);
 }
 
 /* A capturing stream cannot wait on the GPU, and would rather grow than wait on the host. */
@@ -186,7 +180,7 @@ static bool try_stranded_memory(struct miss *miss)
 {
     struct streams *streams = miss->reclaim->streams;
     struct lanes_outlook outlook = lanes_outlook(miss->reclaim->lanes);
-    uint64_t headroom = headroom_bytes(miss, peak_bytes(miss));
+    uint64_t headroom = headroom_bytes(miss);
     bool for_others = outlook.stranded_other_bytes > policy_stranded_bytes(outlook.headroom, headroom);
     if (!for_others && outlook.stranded_default_bytes <= headroom)
         return false;
@@ -334,6 +328,8 @@ forebay_status reclaim_miss(struct reclaim *reclaim, struct call *call, struct l
     for (size_t step = 0; !is_over(&miss); step++)
         steps[step](&miss);
     observe_range_pop();
+    if (miss.address && miss.peak_bytes)
+        commons_raise_peak(reclaim->commons, miss.peak_bytes);
     *address = miss.address;
     return miss.status;
 }

@@ -130,7 +130,7 @@ void streams_tidy(struct streams *streams)
         return;
     struct stamp_memo unfinished = {0};
     bool forbidden;
-    lanes_scavenge(streams->lanes, &unfinished);
+    lanes_scavenge(streams->lanes, NULL, &unfinished);
     if (policy_too_many_dead_lanes(lanes_retire(streams->lanes, &unfinished)))
         streams_fence(streams, WIDE_CONTEXT, true, &forbidden);
 }
