@@ -1,4 +1,4 @@
-forebay_test(observe SOURCES statistics.c debug.c GPU)
+forebay_test(observe SOURCES statistics.c debug.c polling.c LIBRARIES forebay_test_rig GPU)
 
 if(NOT EXISTS ${FOREBAY_CUDA_INCLUDE}/nvtx3/nvToolsExtMem.h)
     return()

@@ -116,6 +116,14 @@ static void list_block(const forebay_block_info *block, void *user)
     list->spans[list->count++] = (struct byte_range){block->ptr, block->bytes};
 }
 
+struct byte_range page_at(const char *ptr)
+{
+    CUdeviceptr start = 0;
+    size_t bytes = 0;
+    CHECK_CUDA(driver.cuMemGetAddressRange(&start, &bytes, (uintptr_t)ptr));
+    return (struct byte_range){(char *)(uintptr_t)start, bytes};
+}
+
 uint64_t touched_bytes(forebay_pool *pool)
 {
     forebay_stats stats = stats_of(pool);
@@ -125,9 +133,9 @@ uint64_t touched_bytes(forebay_pool *pool)
     check_disjoint(list.spans, list.count);
     uint64_t total = 0, counted_to = 0;
     for (size_t i = 0; i < list.count; i++) {
-        uint64_t start = (uintptr_t)list.spans[i].ptr;
-        uint64_t end = round_up(start + list.spans[i].bytes, stats.page_bytes);
-        total += end - max_u64(counted_to, round_down(start, stats.page_bytes));
+        struct byte_range last = page_at(list.spans[i].ptr + list.spans[i].bytes - 1);
+        uint64_t end = (uintptr_t)last.ptr + last.bytes;
+        total += end - max_u64(counted_to, (uintptr_t)page_at(list.spans[i].ptr).ptr);
         counted_to = end;
     }
     free(list.spans);

@@ -37,7 +37,7 @@ char *alloc_at(const char *file, int line, forebay_pool *pool, size_t bytes, CUs
 forebay_status try_alloc(forebay_pool *pool, size_t bytes, CUstream stream);
 /* A lane records an event at each of its first frees. This takes it past them. */
 void warm_lane(forebay_pool *pool, CUstream stream);
-/* Bytes in the pages that live blocks touch, counted from their addresses. */
+/* Bytes in the pages that live blocks touch. Pages vary in size, so it asks the driver for each. */
 uint64_t touched_bytes(forebay_pool *pool);
 /* Fails unless those pages and the request exceed the limit. */
 void check_refusal_is_true(forebay_pool *pool, size_t bytes);
@@ -46,6 +46,8 @@ struct byte_range {
     char *ptr;
     size_t bytes;
 };
+/* The page or chunk that the driver has mapped at ptr. */
+struct byte_range page_at(const char *ptr);
 bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes);
 /* Sorts them, and fails if two share a byte. */
 void check_disjoint(struct byte_range *spans, size_t count);
