@@ -1,4 +1,4 @@
-add_library(forebay_test_play STATIC decode.c injector.c meddler.c play.c)
+add_library(forebay_test_play STATIC bounds.c decode.c injector.c meddler.c play.c)
 target_include_directories(forebay_test_play PUBLIC .)
 target_link_libraries(forebay_test_play PUBLIC forebay_test_rig forebay_test_looks)
 

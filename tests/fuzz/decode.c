@@ -3,20 +3,33 @@
 
 enum { MOST_MOVES = 400, MOVE_BYTES = 4 };
 
-static const char *const pools[] = {
-    "limit=8MiB",
-    "limit=24MiB",
-    "limit=24MiB,fence=context",
-    "limit=24MiB,fence=never",
-    "limit=64MiB,initial=16MiB,headroom=0",
-    "",
-    "headroom=0",
-    "release_threshold=4MiB",
-    "headroom=0,debug=on",
-    "backing=plain,limit=24MiB",
-    "backing=plain,headroom=0,release_threshold=0",
-    "backing=pinned,limit=24MiB",
-    "backing=managed,limit=24MiB",
+/* The pools with larger blocks have pages of several sizes. */
+static const struct {
+    const char *options;
+    unsigned scale; /* of every size */
+    uint64_t address_bytes;
+} pools[] = {
+    {"limit=8MiB", 1, 0},
+    {"limit=24MiB", 1, 0},
+    {"limit=24MiB,fence=context", 1, 0},
+    {"limit=24MiB,fence=never", 1, 0},
+    {"limit=64MiB,initial=16MiB,headroom=0", 1, 0},
+    {"", 1, 0},
+    {"headroom=0", 1, 0},
+    {"release_threshold=4MiB", 1, 0},
+    {"headroom=0,debug=on", 1, 0},
+    {"backing=plain,limit=24MiB", 1, 0},
+    {"backing=plain,headroom=0,release_threshold=0", 1, 0},
+    {"backing=pinned,limit=24MiB", 1, 0},
+    {"backing=managed,limit=24MiB", 1, 0},
+    {"limit=2GiB", 32, 0},
+    {"limit=4GiB,headroom=0", 32, 0},
+    {"limit=3GiB,fence=never", 64, 0},
+    {"limit=6GiB,fence=context", 64, 0},
+    {"", 32, 0},
+    {"release_threshold=64MiB", 16, 0},
+    {"limit=64MiB", 1, 96 * MIB},
+    {"", 32, 3 * GIB},
 };
 
 /* Half of all moves take and give, or few blocks would ever be reused. */
@@ -39,17 +52,20 @@ void play_bytes(const uint8_t *data, size_t size)
 {
     if (size < MOVE_BYTES)
         return;
-    const char *options = pools[data[0] % COUNT_OF(pools)];
-    struct fault fault = {
-        data[1] < 192 ? NO_FAULT : 1 + data[1] % DEVICE_LOST, 1 + data[2] + 256 * (data[3] % 4),
-        data[3] & 4 ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_UNKNOWN, data[1] < 96 ? data[2] : 0};
+    size_t pool = data[0] % COUNT_OF(pools);
+    const char *options = pools[pool].options;
+    struct fault fault = {data[1] < 192 ? NO_FAULT : 1 + data[1] % DEVICE_LOST,
+                          1 + data[2] + 256 * (data[3] % 4),
+                          data[3] & 4 ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_UNKNOWN,
+                          data[1] < 96 ? data[2] : 0, pools[pool].address_bytes};
     /* With no wide fence, only a thread's exit is sure to give its memory back. */
     unsigned actors = strstr(options, "fence=never") ? THREAD_C + 1 : ACTORS;
     struct move moves[MOST_MOVES];
     size_t count = min_u64(size / MOVE_BYTES - 1, MOST_MOVES);
     for (size_t i = 0; i < count; i++) {
         const uint8_t *bytes = data + (i + 1) * MOVE_BYTES;
-        moves[i] = (struct move){kind_of(bytes[0]), bytes[1] % actors, bytes[2] % SLOTS, size_of(bytes[3])};
+        moves[i] = (struct move){kind_of(bytes[0]), bytes[1] % actors, bytes[2] % SLOTS,
+                                 size_of(bytes[3]) * pools[pool].scale};
     }
     play(options, moves, count, fault);
 }

@@ -50,6 +50,11 @@ void meddler_stop(void)
     CHECK_EQ(forebay_sim_set(FOREBAY_SIM_LAG, 1), 0);
 }
 
+void meddler_finish_clocks(forebay_pool *pool)
+{
+    lanes_finish_clocks(pool->lanes);
+}
+
 void meddler_note_capture(bool open)
 {
     meddler.capture_is_open = open;

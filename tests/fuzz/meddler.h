@@ -8,6 +8,8 @@
 /* The seed also picks how often it acts. With 0 it never does. */
 void meddler_start(forebay_pool *pool, uint64_t seed);
 void meddler_stop(void);
+/* Once all work has ended: tells the pool so, as only a wide fence otherwise could. */
+void meddler_finish_clocks(forebay_pool *pool);
 /* Its records would break a capture. */
 void meddler_note_capture(bool open);
 

@@ -1,3 +1,4 @@
+#include "bounds.h"
 #include "injector.h"
 #include "meddler.h"
 
@@ -9,11 +10,14 @@ struct block {
     uint64_t writer;     /* the stream's id */
     CUstream origin;     /* its handle, by which a free on FOREBAY_STREAM_ORIGIN joins a capture */
     bool frees_anywhere; /* it came from a PTDS */
+    unsigned kept_alive; /* a bit for each actor whose stream must last until the free */
 };
 
 static struct {
     forebay_pool *pool;
     bool may_fence;
+    struct fault fault;
+    bool exit_failed; /* the fault struck a thread's last record */
     struct test_worker *workers[ACTORS];
     CUstream streams[ACTORS];
     struct block blocks[SLOTS];
@@ -25,11 +29,25 @@ static struct {
 
 /* ---- Blocks ---- */
 
+static uint64_t page_bytes_under(const char *ptr, size_t bytes)
+{
+    struct byte_range last = page_at(ptr + bytes - 1);
+    return (uint64_t)(last.ptr + last.bytes - page_at(ptr).ptr);
+}
+
+/* Whether the pool may have had no choice but to grow. */
+static bool is_excused(void)
+{
+    return game.capture || injector_has_struck() || game.fault.address_bytes;
+}
+
 static void judge_refusal(forebay_status status, size_t bytes)
 {
     if (injector_has_struck())
         return;
-    if (status == FOREBAY_E_FENCE_FORBIDDEN)
+    if (strstr(forebay_last_error(), "addresses"))
+        CHECK(game.fault.address_bytes);
+    else if (status == FOREBAY_E_FENCE_FORBIDDEN)
         CHECK(game.capture || !game.may_fence);
     else if (stats_of(game.pool).backing == FOREBAY_BACKING_VIRTUAL)
         check_refusal_is_true(game.pool, bytes + game.graph_bytes);
@@ -49,12 +67,13 @@ static bool take_in_capture(const struct move *move, CUstream stream)
 {
     void *ptr = NULL;
     uint32_t seed = new_seed();
+    bounds_before_alloc(move->bytes, game.graph_bytes);
     forebay_status status = FAULTY(forebay_alloc(game.pool, move->bytes, stream, &ptr));
     if (status) {
         judge_refusal(status, move->bytes);
         return false;
     }
-    game.graph_bytes += move->bytes + 2 * PAGE;
+    game.graph_bytes += page_bytes_under(ptr, move->bytes);
     paint(stream, ptr, move->bytes, seed);
     expect_paint(stream, ptr, move->bytes, seed);
     if (!give_on(ptr, stream))
@@ -66,6 +85,7 @@ static void take(const struct move *move, CUstream stream, struct block *block)
 {
     size_t alignment = (size_t)1 << (move->kind == TAKE ? 8 : move->slot % 22);
     void *ptr = NULL;
+    bounds_before_alloc(move->bytes, game.graph_bytes);
     forebay_status status =
         FAULTY(move->kind == TAKE_READY ? forebay_alloc_ready(game.pool, move->bytes, alignment, &ptr)
                : move->kind == TAKE     ? forebay_alloc(game.pool, move->bytes, stream, &ptr)
@@ -74,6 +94,7 @@ static void take(const struct move *move, CUstream stream, struct block *block)
         judge_refusal(status, move->bytes);
         return;
     }
+    bounds_after_alloc(is_excused() || move->kind == TAKE_READY);
     CHECK_EQ((uintptr_t)ptr % alignment, 0);
     for (size_t i = 0; i < SLOTS; i++)
         CHECK(!game.blocks[i].ptr || !overlap(ptr, move->bytes, game.blocks[i].ptr, game.blocks[i].bytes));
@@ -90,9 +111,12 @@ static void take(const struct move *move, CUstream stream, struct block *block)
                             .frees_anywhere = stream == PER_THREAD && move->kind != TAKE_READY};
 }
 
-static void read_block(CUstream stream, const struct block *block)
+static void read_block(const struct move *move, CUstream stream, struct block *block)
 {
-    if (FAULTY(forebay_use(game.pool, (char *)block->ptr + block->bytes / 2, stream)))
+    bool alive = move->kind == READ_ALIVE;
+    block->kept_alive |= (unsigned)alive << move->actor;
+    if (FAULTY((alive ? forebay_use_alive : forebay_use)(game.pool, (char *)block->ptr + block->bytes / 2,
+                                                         stream)))
         return;
     CHECK_CUDA(driver.cuStreamWaitEvent(stream, block->written, 0));
     expect_paint(stream, block->ptr, block->bytes, block->seed);
@@ -111,7 +135,7 @@ static void give(enum move_kind kind, CUstream stream, struct block *block)
     if (stream == FOREBAY_STREAM_ORIGIN && game.capture &&
         block->origin == game.streams[game.capture->actor] &&
         (block->origin != PER_THREAD || block->writer == game.capturing_id))
-        game.graph_bytes += block->bytes + 2 * PAGE;
+        game.graph_bytes += page_bytes_under(block->ptr, block->bytes);
     if (!give_on(block->ptr, stream))
         return;
     CHECK_CUDA(driver.cuEventDestroy(block->written));
@@ -177,6 +201,15 @@ static void begin_capture(const struct move *move, CUstream stream)
 
 /* ---- Moves ---- */
 
+/* With no wide fence, only a thread's exit is sure to give its memory back. */
+static void pass_tasks(const struct move *move)
+{
+    enum passer passer = game.may_fence ? move->slot % PASSERS : PASSING_THREADS;
+    meddler_note_capture(passer == PASSING_GRAPHS);
+    bounds_pass_tasks(passer, move->bytes, game.graph_bytes);
+    meddler_note_capture(false);
+}
+
 static void make_move(void *argument)
 {
     const struct move *move = argument;
@@ -193,8 +226,9 @@ static void make_move(void *argument)
             take(move, stream, block);
         break;
     case READ:
+    case READ_ALIVE:
         if (block->ptr)
-            read_block(stream, block);
+            read_block(move, stream, block);
         break;
     case GIVE:
     case GIVE_ORIGIN:
@@ -229,8 +263,13 @@ static void make_move(void *argument)
     case DROP_GRAPH:
         drop_graph(graph);
         break;
+    case PASS_TASKS:
+        if (game.fault.kind == NO_FAULT && !game.fault.address_bytes)
+            pass_tasks(move);
+        break;
     default:
         CHECK_OK(forebay_pool_validate(game.pool));
+        bounds_check_reading();
     }
 }
 
@@ -239,16 +278,30 @@ static void hire(enum actor actor)
     bool explicit = actor >= STREAM_A && actor <= STREAM_C;
     if (actor <= THREAD_C && !game.workers[actor])
         game.workers[actor] = test_worker_start();
+    if (!game.streams[actor] && actor == LEASED_STREAM)
+        CHECK_OK(forebay_stream_acquire(0, &game.streams[actor]));
     if (!game.streams[actor])
         game.streams[actor] = explicit ? test_stream() : actor == LEGACY_STREAM ? LEGACY : PER_THREAD;
 }
 
+static bool is_kept_alive(enum actor actor)
+{
+    for (size_t i = 0; i < SLOTS; i++)
+        if (game.blocks[i].ptr && game.blocks[i].kept_alive >> actor & 1)
+            return true;
+    return false;
+}
+
 static void dismiss(enum actor actor)
 {
+    bool had_struck = injector_has_struck();
     if (game.workers[actor])
         FAULTY((test_worker_exit(game.workers[actor]), FOREBAY_OK));
     else if (game.streams[actor] && actor <= STREAM_C)
         stream_destroy(game.streams[actor]);
+    else if (actor == LEASED_STREAM)
+        CHECK_OK(forebay_stream_release(game.streams[actor]));
+    game.exit_failed |= injector_has_struck() && !had_struck;
     game.workers[actor] = NULL;
     game.streams[actor] = NULL;
 }
@@ -257,7 +310,8 @@ static bool fits_in_a_capture(const struct move *move)
 {
     if (move->actor == game.capture->actor)
         return move->kind == TAKE || move->kind == IDLE || move->kind == TRIM || move->kind == VALIDATE;
-    return move->actor != LEGACY_STREAM && move->kind != FINISH_ALL && move->kind != CAPTURE;
+    return move->actor != LEGACY_STREAM && move->kind != FINISH_ALL && move->kind != CAPTURE &&
+           move->kind != PASS_TASKS;
 }
 
 /* A mapping that the driver would not undo leads to misuse of its addresses. Nothing excuses a race. */
@@ -269,11 +323,21 @@ static void check_reports(void)
     check_clean();
 }
 
+/* 0 lifts the bound. Pools of earlier games may still hold addresses. */
+static void bound_addresses(uint64_t bytes)
+{
+    enum { ALL_MIB = 63 << 20 };
+    uint64_t held_bytes =
+        forebay_sim_read(FOREBAY_SIM_RESERVED_BYTES) + forebay_sim_read(FOREBAY_SIM_DEVICE_BYTES);
+    CHECK_EQ(forebay_sim_set(FOREBAY_SIM_ADDRESS_MIB, bytes ? (held_bytes + bytes) / MIB : ALL_MIB), 0);
+}
+
 /* Once the fault is past, the pool must be whole: all that its limit allows can be had in one block. */
 static void clear_the_board(void)
 {
     injector_stop();
     meddler_stop();
+    bound_addresses(0);
     end_capture();
     for (size_t i = 0; i < GRAPHS; i++)
         drop_graph(&game.graphs[i]);
@@ -282,8 +346,12 @@ static void clear_the_board(void)
             give(GIVE_ORIGIN, PER_THREAD, &game.blocks[i]);
     check_reports();
     uint64_t limit = stats_of(game.pool).limit_bytes;
-    if (game.may_fence && !injector_excuses_a_leak())
+    if (game.may_fence && !injector_excuses_a_leak()) {
         CHECK_OK(try_alloc(game.pool, limit ? limit : PAGE, LEGACY));
+        bounds_check_emptied();
+    }
+    if (!game.may_fence && game.exit_failed) /* the pool is right to keep that thread's memory */
+        meddler_finish_clocks(game.pool);
     pool_end(game.pool);
     for (enum actor actor = 0; actor < ACTORS; actor++)
         dismiss(actor);
@@ -301,6 +369,7 @@ bool play(const char *options, const struct move *moves, size_t count, struct fa
 {
     uint64_t bytes_before = driver_bytes();
     memset(&game, 0, sizeof game);
+    game.fault = fault;
     game.may_fence = !strstr(options, "fence=never");
     /* Poison that is queued can be waited for only while some call still works. */
     if (strstr(options, "debug=on") && fault.kind > ONE_DRIVER_CALL)
@@ -310,14 +379,16 @@ bool play(const char *options, const struct move *moves, size_t count, struct fa
         count ? forebay_pool_create(options, &game.pool) : FAULTY(forebay_pool_create(options, &game.pool));
     if (status == FOREBAY_OK) {
         meddler_start(game.pool, fault.meddling);
+        bounds_start(game.pool, options);
+        bound_addresses(fault.address_bytes);
         for (const struct move *move = moves; move < moves + count; move++) {
             if (game.capture && !fits_in_a_capture(move))
                 end_capture();
             hire(move->actor);
-            if (move->kind == REPLACE)
-                dismiss(move->actor);
-            else
+            if (move->kind != REPLACE)
                 act(move->actor, make_move, move);
+            else if (!is_kept_alive(move->actor))
+                dismiss(move->actor);
         }
         clear_the_board();
     } else {

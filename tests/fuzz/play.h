@@ -1,12 +1,23 @@
 /* Plays any sequence of moves as a correct program would, on the simulator, and judges the pool: no race,
- * no wrong word, no false refusal, only fitting statuses, and nothing left at the end.
+ * no wrong word, no false refusal, only fitting statuses, a bounded footprint, and nothing left at the end.
  * Moves run one at a time, so a sequence always plays alike. One that makes no sense is passed over. */
 #ifndef FOREBAY_TESTS_PLAY_H
 #define FOREBAY_TESTS_PLAY_H
 
 #include "rig.h"
 
-enum actor { THREAD_A, THREAD_B, THREAD_C, STREAM_A, STREAM_B, STREAM_C, MAIN_THREAD, LEGACY_STREAM, ACTORS };
+enum actor {
+    THREAD_A,
+    THREAD_B,
+    THREAD_C,
+    STREAM_A,
+    STREAM_B,
+    STREAM_C,
+    LEASED_STREAM, /* from forebay_stream_acquire */
+    MAIN_THREAD,
+    LEGACY_STREAM,
+    ACTORS
+};
 enum { SLOTS = 32, GRAPHS = 2 };
 
 enum move_kind {
@@ -14,6 +25,7 @@ enum move_kind {
     TAKE_ALIGNED, /* to a power of two that the slot picks */
     TAKE_READY,
     READ,        /* behind a fence, after forebay_use */
+    READ_ALIVE,  /* the same after forebay_use_alive; the actor is not replaced while the block lives */
     GIVE,        /* frees on the actor's stream */
     GIVE_ORIGIN, /* on FOREBAY_STREAM_ORIGIN */
     GIVE_ALL,    /* on FOREBAY_STREAM_ALL */
@@ -26,7 +38,8 @@ enum move_kind {
     CAPTURE, /* begins the graph that the slot picks, with a TAKE; the actor's next other move ends it */
     LAUNCH,
     DROP_GRAPH,
-    VALIDATE,
+    VALIDATE,   /* and read the statistics */
+    PASS_TASKS, /* many short ones, of a kind that the slot picks; not in a game with a fault */
     MOVE_KINDS
 };
 
@@ -48,7 +61,8 @@ struct fault {
     } kind;
     uint64_t nth;
     CUresult error;
-    uint64_t meddling; /* in place of a fault: a seed for meddler_start */
+    uint64_t meddling;      /* in place of a fault: a seed for meddler_start */
+    uint64_t address_bytes; /* if not 0, the driver has only this many addresses to give */
 };
 
 /* Returns whether the fault struck. With no moves, it may strike the pool's creation. */

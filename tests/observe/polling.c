@@ -85,6 +85,8 @@ TEST_EACH(polling_changes_no_address_and_no_counter, TEST_SIM_ONLY, 4)
     static void (*const readers[])(forebay_pool *) = {read_nothing, read_counters, read_lanes_and_blocks,
                                                       read_json};
     static struct run quiet, polled;
+    CHECK_EQ(forebay_sim_set(FOREBAY_SIM_LAG, 0),
+             0); /* or the number of queries would decide what has ended */
     run_calls(options[test_variant], read_nothing, &quiet);
     for (size_t i = 0; i < COUNT_OF(readers); i++) {
         fprintf(stderr, "reader %zu\n", i);

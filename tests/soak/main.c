@@ -28,6 +28,34 @@ bool test_simulated(void)
     return name && strcmp(name, "sim") == 0;
 }
 
+/* A lane is kept by a live block, by a thread or its stream, or for a while after its stream has gone. */
+static void check_lanes(forebay_pool *pool)
+{
+    enum { MOST_DEAD_LANES = 2048 };
+    forebay_stats stats = stats_of(pool);
+    CHECK_LE(stats.lanes, stats.live_blocks + 4 * threads + MOST_DEAD_LANES);
+}
+
+/* Each thread has at most one scratch block live, and may cache about as much again. */
+static void check_footprint(void)
+{
+    CHECK_LE(stats_of(soak.scratch).peak_mapped_bytes, threads * 4 * MOST_BLOCK_BYTES + GIB);
+    check_lanes(soak.scratch);
+    check_lanes(soak.pool);
+}
+
+/* Once every thread has gone, nothing of them is left. */
+static void check_emptied(forebay_pool *pool)
+{
+    /* The driver says in its own time that a graph is gone. */
+    for (int tries = 0; tries < 2000 && (!tries || stats_of(pool).mapped_bytes); tries++) {
+        test_sleep_ms(1);
+        CHECK_OK(forebay_pool_trim(pool, 0));
+    }
+    CHECK_EQ(stats_of(pool).mapped_bytes, 0);
+    CHECK_LE(stats_of(pool).lanes, 4 * threads);
+}
+
 /* With every thread stopped, all the room that live blocks leave must come in one block, with no spill. */
 static void audit(void)
 {
@@ -35,6 +63,7 @@ static void audit(void)
     CHECK_OK(forebay_pool_set_oom_handler(soak.pool, NULL, NULL));
     CHECK_OK(forebay_pool_validate(soak.pool));
     check_clean();
+    check_footprint();
     size_t room = stats_of(soak.pool).limit_bytes - touched_bytes(soak.pool);
     /* The driver says in its own time that a graph is gone. */
     for (int tries = 0; tries < 2000 && try_alloc(soak.pool, room, PER_THREAD); tries++)
@@ -78,6 +107,9 @@ static void direct(void)
             break;
         soak.flood = tick % TICKS_A_TIDE < FLOOD_TICKS || (overtime && !soak.spills);
         test_sleep_ms(TICK_MS);
+        char text[256];
+        size_t length = 0;
+        CHECK_OK(forebay_pool_stats_json(soak.pool, text, sizeof text, &length)); /* as a dashboard would */
         if (tick % (TICKS_A_TIDE - 3) == 5) /* at every state of the tide in turn */
             audit();
         elapsed_ns = test_now_ns() - start_ns;
@@ -112,6 +144,7 @@ static void report(double elapsed_seconds)
                 {"legacy fences", stats.legacy_fences},
                 {"context fences", stats.context_fences},
                 {"audits", audits},
+                {"scratch pool's peak, MiB", stats_of(soak.scratch).peak_mapped_bytes / MIB},
                 {"records, first half, KiB", host[0].records_bytes / KIB},
                 {"records, second half, KiB", host[1].records_bytes / KIB},
                 {"resident, first half, KiB", host[0].resident_bytes / KIB},
@@ -145,6 +178,7 @@ int main(int argc, char **argv)
     test_use_device(0);
     /* Room for a largest block in each thread's hands, but not for all that a flood puts in the table. */
     soak.pool = pool_limited(threads * (MOST_BLOCK_BYTES + 2 * PAGE) + 256 * MIB, "");
+    soak.scratch = pool_new("");
     soak.world = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     CHECK_OK(forebay_pool_set_oom_handler(soak.pool, soak_spill, &soak));
 
@@ -158,7 +192,10 @@ int main(int argc, char **argv)
     CHECK_LE(host[1].records_bytes, host[0].records_bytes * 5 / 4 + 2 * MIB);
     if (!test_simulated()) /* whose device memory is the host's */
         CHECK_LE(host[1].resident_bytes, host[0].resident_bytes * 11 / 10 + 64 * MIB);
+    check_emptied(soak.pool);
+    check_emptied(soak.scratch);
     pool_end(soak.pool);
-    puts("passed: no wrong byte, no false refusal, flat host memory");
+    pool_end(soak.scratch);
+    puts("passed: no wrong byte, no false refusal, a bounded footprint, flat host memory");
     return EXIT_SUCCESS;
 }

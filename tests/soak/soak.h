@@ -10,6 +10,7 @@ enum { SOAK_SLOTS = 1024, MOST_BLOCK_BYTES = 16 << 20 };
 
 struct soak {
     forebay_pool *pool;
+    forebay_pool *scratch;  /* has no limit, so its footprint shows what is stranded */
     pthread_rwlock_t world; /* each step reads it, and an audit stops them all */
     atomic_bool flood;      /* blocks are large now, and overflow the limit */
     atomic_bool over;

@@ -67,6 +67,26 @@ static void swap_parcel(struct soak *soak, CUstream stream)
         free_parcel(soak, parcel, stream);
 }
 
+/* One block that lives for one step, and may be lent to a stream that is gone before the free. */
+static void use_scratch(struct soak *soak, CUstream stream)
+{
+    size_t bytes = random_size(&random_state, 64 * KIB, 2 * MOST_BLOCK_BYTES);
+    uint32_t seed = new_seed();
+    char *block = ALLOC(soak->scratch, bytes, stream);
+    paint(stream, block, 4 * KIB, seed);
+    CUstream reader = one_in(8) ? test_stream() : stream;
+    if (reader != stream) {
+        order_after(reader, stream);
+        CHECK_OK(forebay_use(soak->scratch, block, reader));
+    }
+    expect_paint(reader, block, 4 * KIB, seed);
+    if (reader != stream) {
+        stream_destroy(reader);
+        soak->streams++;
+    }
+    FREE(soak->scratch, block, one_in(2) ? stream : FOREBAY_STREAM_ORIGIN);
+}
+
 static _Thread_local bool capturing;
 
 static void run_graph(struct soak *soak, CUstream stream)
@@ -89,6 +109,7 @@ static void run_graph(struct soak *soak, CUstream stream)
         expect_paint(stream, ptr, bytes, seed);
         FREE(soak->pool, ptr, stream);
     }
+    CHECK_OK(try_alloc(soak->scratch, MOST_BLOCK_BYTES, stream));
     capturing = false;
     CHECK_CUDA(driver.cuStreamEndCapture(stream, &graph));
     forebay_wide_fences_release();
@@ -119,6 +140,8 @@ void soak_live(void *argument)
         CUstream stream = own && one_in(5) ? own : PER_THREAD;
         if (one_in(2000))
             run_graph(soak, stream);
+        else if (one_in(16))
+            use_scratch(soak, stream);
         else
             swap_parcel(soak, stream);
         if (steps % 128 == 127)
