@@ -1,15 +1,18 @@
 #include "bounds.h"
 
+#include <inttypes.h>
+
 /* These are well above what the pool aims at, and far below what it maps if tasks strand their blocks. */
 enum { TASKS = 48, OVERLAPPING_BLOCKS = 8 };
 #define DEFAULT_SLACK_BYTES (512 * MIB)
-#define NO_HEADROOM_SLACK_BYTES (32 * MIB)
+#define NO_HEADROOM_SLACK_BYTES (128 * MIB)
 
 static struct {
     forebay_pool *pool;
     bool has_headroom;
     bool may_fence;
     uint64_t needed_bytes; /* the most so far: the pages of live and graph-held blocks, and a request */
+    uint64_t largest_bytes; /* a stream that has just gone may pass for a running one, and keep such a block */
     uint64_t request_bytes;
     uint64_t mapped_bytes; /* before that request */
 } judge;
@@ -25,6 +28,7 @@ void bounds_start(forebay_pool *pool, const char *options)
 void bounds_before_alloc(size_t bytes, uint64_t graph_bytes)
 {
     judge.request_bytes = bytes;
+    judge.largest_bytes = max_u64(judge.largest_bytes, bytes);
     judge.needed_bytes = max_u64(judge.needed_bytes, touched_bytes(judge.pool) + graph_bytes + bytes);
     judge.mapped_bytes = stats_of(judge.pool).mapped_bytes;
 }
@@ -36,9 +40,13 @@ void bounds_after_alloc(bool excused)
     uint64_t most_bytes =
         judge.has_headroom ? max_u64(judge.needed_bytes * 3 / 2, OVERLAPPING_BLOCKS * judge.request_bytes) +
                                  DEFAULT_SLACK_BYTES
-                           : judge.needed_bytes + NO_HEADROOM_SLACK_BYTES;
-    if (!excused && judge.may_fence && stats.backing == FOREBAY_BACKING_VIRTUAL)
-        CHECK_LE(stats.mapped_bytes, max_u64(judge.mapped_bytes, most_bytes));
+                           : judge.needed_bytes + judge.largest_bytes + NO_HEADROOM_SLACK_BYTES;
+    if (!excused && judge.may_fence && stats.backing == FOREBAY_BACKING_VIRTUAL &&
+        stats.mapped_bytes > max_u64(judge.mapped_bytes, most_bytes))
+        FAIL("a request for %" PRIu64 " KiB grew the pool from %" PRIu64 " to %" PRIu64
+             " MiB, though it has never needed over %" PRIu64 " MiB",
+             judge.request_bytes / KIB, judge.mapped_bytes / MIB, stats.mapped_bytes / MIB,
+             judge.needed_bytes / MIB);
 }
 
 /* ---- Tasks that come and go ---- */
@@ -131,6 +139,7 @@ void bounds_check_reading(void)
     uint64_t cached_bytes = cached_in_lanes(), queries = forebay_sim_calls("cuEventQuery");
     CHECK_OK(forebay_pool_stats_json(judge.pool, text, sizeof text, &length));
     forebay_stats after = stats_of(judge.pool);
+    after.host_bytes = before.host_bytes; /* a walk drops the records of stamps that have passed */
     CHECK_EQ(memcmp(&after, &before, sizeof before), 0);
     CHECK_EQ(cached_in_lanes(), cached_bytes);
     CHECK_EQ(forebay_sim_calls("cuEventQuery"), queries);

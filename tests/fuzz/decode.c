@@ -1,6 +1,9 @@
 /* Any bytes as a game: four for the pool and the fault, then four for each move. */
 #include "play.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 enum { MOST_MOVES = 400, MOVE_BYTES = 4 };
 
 /* The pools with larger blocks have pages of several sizes. */
@@ -66,6 +69,9 @@ void play_bytes(const uint8_t *data, size_t size)
         const uint8_t *bytes = data + (i + 1) * MOVE_BYTES;
         moves[i] = (struct move){kind_of(bytes[0]), bytes[1] % actors, bytes[2] % SLOTS,
                                  size_of(bytes[3]) * pools[pool].scale};
+    }
+    if (getenv("FOREBAY_TEST_MOVES")) {
+        fprintf(stderr, "pool %s; fault of kind %d at %d\n", options, fault.kind, (int)fault.nth);
     }
     play(options, moves, count, fault);
 }

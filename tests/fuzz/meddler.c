@@ -8,6 +8,7 @@ static struct {
     uint64_t random;
     uint64_t one_in;
     bool capture_is_open;
+    bool paused;
 } meddler;
 
 static void move_on(forebay_pool *pool, struct stamp stamp)
@@ -24,8 +25,8 @@ static void move_on(forebay_pool *pool, struct stamp stamp)
 static void after_look(struct stamp stamp, bool answer)
 {
     forebay_pool *pool = meddler.pool;
-    bool of_this_game =
-        pool && !answer && stamp.clock->stock == &pool->streams.events; /* older pools may linger */
+    bool of_this_game = pool && !meddler.paused && !answer &&
+                        stamp.clock->stock == &pool->streams.events; /* older pools may linger */
     if (of_this_game && test_random(&meddler.random) % meddler.one_in == 0) {
         meddler.pool = NULL;
         move_on(pool, stamp);
@@ -53,6 +54,11 @@ void meddler_stop(void)
 void meddler_finish_clocks(forebay_pool *pool)
 {
     lanes_finish_clocks(pool->lanes);
+}
+
+void meddler_pause(bool paused)
+{
+    meddler.paused = paused;
 }
 
 void meddler_note_capture(bool open)

@@ -10,6 +10,8 @@ void meddler_start(forebay_pool *pool, uint64_t seed);
 void meddler_stop(void);
 /* Once all work has ended: tells the pool so, as only a wide fence otherwise could. */
 void meddler_finish_clocks(forebay_pool *pool);
+/* For a stretch in which nothing may change. */
+void meddler_pause(bool paused);
 /* Its records would break a capture. */
 void meddler_note_capture(bool open);
 

@@ -2,6 +2,9 @@
 #include "injector.h"
 #include "meddler.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 struct block {
     void *ptr;
     size_t bytes;
@@ -269,7 +272,9 @@ static void make_move(void *argument)
         break;
     default:
         CHECK_OK(forebay_pool_validate(game.pool));
+        meddler_pause(true);
         bounds_check_reading();
+        meddler_pause(false);
     }
 }
 
@@ -384,6 +389,9 @@ bool play(const char *options, const struct move *moves, size_t count, struct fa
         for (const struct move *move = moves; move < moves + count; move++) {
             if (game.capture && !fits_in_a_capture(move))
                 end_capture();
+            if (getenv("FOREBAY_TEST_MOVES"))
+                fprintf(stderr, "move %d by actor %d, slot %u, %zu bytes\n", move->kind, move->actor,
+                        move->slot, move->bytes);
             hire(move->actor);
             if (move->kind != REPLACE)
                 act(move->actor, make_move, move);
