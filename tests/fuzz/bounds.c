@@ -12,7 +12,8 @@ static struct {
     bool has_headroom;
     bool may_fence;
     uint64_t needed_bytes; /* the most so far: the pages of live and graph-held blocks, and a request */
-    uint64_t largest_bytes; /* a stream that has just gone may pass for a running one, and keep such a block */
+    uint64_t
+        largest_bytes; /* a stream that has just gone may pass for a running one, and keep such a block */
     uint64_t request_bytes;
     uint64_t mapped_bytes; /* before that request */
 } judge;
@@ -38,7 +39,7 @@ void bounds_after_alloc(bool excused)
 {
     forebay_stats stats = stats_of(judge.pool);
     uint64_t most_bytes =
-        judge.has_headroom ? max_u64(judge.needed_bytes * 3 / 2, OVERLAPPING_BLOCKS * judge.request_bytes) +
+        judge.has_headroom ? max_u64(judge.needed_bytes * 3 / 2, OVERLAPPING_BLOCKS * judge.largest_bytes) +
                                  DEFAULT_SLACK_BYTES
                            : judge.needed_bytes + judge.largest_bytes + NO_HEADROOM_SLACK_BYTES;
     if (!excused && judge.may_fence && stats.backing == FOREBAY_BACKING_VIRTUAL &&

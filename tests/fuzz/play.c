@@ -390,8 +390,8 @@ bool play(const char *options, const struct move *moves, size_t count, struct fa
             if (game.capture && !fits_in_a_capture(move))
                 end_capture();
             if (getenv("FOREBAY_TEST_MOVES"))
-                fprintf(stderr, "move %d by actor %d, slot %u, %zu bytes\n", move->kind, move->actor,
-                        move->slot, move->bytes);
+                fprintf(stderr, "move %d by actor %d, slot %u, %zu bytes; %d MiB mapped\n", move->kind,
+                        move->actor, move->slot, move->bytes, (int)(stats_of(game.pool).mapped_bytes / MIB));
             hire(move->actor);
             if (move->kind != REPLACE)
                 act(move->actor, make_move, move);

@@ -92,6 +92,28 @@ BACKINGS_TEST(uses_on_streams_that_go_idle_or_are_destroyed_strand_little, 0)
     check_bounded(lend_to_a_dying_stream, true);
 }
 
+/* No work ends until the job has, so only a wait on the GPU can reuse a block. */
+SIM_TEST(blocks_lent_to_destroyed_streams_are_waited_for_when_the_gpu_runs_behind)
+{
+    static const size_t sizes[] = {4 * MIB, 12 * MIB, 64 * MIB};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        forebay_pool *pool = pool_new("");
+        struct test_gate *gate = test_gate_close(PER_THREAD);
+        for (size_t turn = 0; turn < 2 * MOST_MAPPED_BYTES / sizes[i]; turn++) {
+            CUstream side = test_stream();
+            char *block = ALLOC(pool, sizes[i], PER_THREAD);
+            CHECK_OK(forebay_use(pool, block, side));
+            order_after(side, PER_THREAD);
+            CHECK_CUDA(forebay_sim_access(side, block, sizes[i], true));
+            stream_destroy(side);
+            FREE(pool, block, PER_THREAD);
+        }
+        test_gate_open(gate);
+        CHECK_LE(stats_of(pool).peak_mapped_bytes, MOST_MAPPED_BYTES);
+        pool_end(pool);
+    }
+}
+
 static void lend_to_a_live_stream(struct job *job, int turn)
 {
     FREE(job->pool, lend(job, side_of(job, turn), forebay_use_alive), job->main);
