@@ -186,10 +186,16 @@ forebay_status backing_reserve(struct backing *backing, uint64_t least_bytes, ui
     if (!made)
         return fail_host_memory();
     least_bytes = round_up(least_bytes, unit_bytes);
+    uint64_t tried_bytes = bytes;
     while (driver.cuMemAddressReserve(&address, bytes, unit_bytes, 0, 0) != CUDA_SUCCESS) {
         if (bytes == least_bytes)
             return adopt(backing, made, FOREBAY_E_OUT_OF_MEMORY, region);
         bytes = max_u64(round_down(bytes / 2, unit_bytes), least_bytes);
+    }
+    if (bytes < tried_bytes && bytes > least_bytes) { /* the rest of the process needs addresses too */
+        driver.cuMemAddressFree(address, bytes);
+        free_records(made);
+        return backing_reserve(backing, least_bytes, bytes / 2, region);
     }
     *made = (struct region){.extent = {address, bytes}, .unit_shift = log2_floor(unit_bytes)};
     made->slots = host_alloc(slots_bytes(made));

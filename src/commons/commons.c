@@ -80,6 +80,11 @@ uint64_t commons_mapped_bytes(const struct commons *commons)
     return atomic_load(&commons->mapped_bytes);
 }
 
+bool commons_has_vacated(const struct commons *commons)
+{
+    return atomic_load(&commons->vacated_pages) != 0;
+}
+
 bool commons_has_chunks(const struct commons *commons)
 {
     return atomic_load(&commons->chunks) != 0;

@@ -118,10 +118,10 @@ void commons_each_pending(struct commons *commons, void (*visit)(struct clock *,
 
 /* ---- Releasing. Both need the context entered, and neither waits for an event. ---- */
 
-/* Unmaps the addresses that pages have moved from, where their work has ended. */
-forebay_status commons_unmap_vacated(struct commons *commons, struct stamp_memo *unfinished);
+/* Unmaps the addresses that pages have moved from, where their work has ended. It looks at that many at most. */
+forebay_status commons_unmap_vacated(struct commons *commons, size_t most, struct stamp_memo *unfinished);
 /* Gives idle pages back to the driver until at most keep_bytes are mapped; with chunks, idle chunks too, for
- * which the driver waits for the whole device. */
+ * which the driver waits for the whole device. If it is to keep nothing, addresses go too. */
 forebay_status commons_release(struct commons *commons, uint64_t keep_bytes, bool chunks);
 
 /* ---- Totals ---- */
@@ -134,7 +134,8 @@ struct usage commons_report(struct commons *commons, int64_t lanes_bytes);
 void commons_raise_peak(struct commons *commons, uint64_t live_bytes);
 /* Starts the peaks in the usage again from what is live. */
 void commons_forget_peak(struct commons *commons);
-/* Neither takes the lock. */
+/* None of these three takes the lock. */
+bool commons_has_vacated(const struct commons *commons);
 uint64_t commons_mapped_bytes(const struct commons *commons);
 bool commons_has_chunks(const struct commons *commons);
 
@@ -143,7 +144,6 @@ struct commons_totals {
     uint64_t peak_taken_bytes;
     uint64_t peak_mapped_bytes;
     uint64_t pages_moved;
-    uint64_t vacated_pages;
     /* Memory is on its way back to the commons or the driver, so a request that has just failed may soon fit.
      */
     bool in_transit;

@@ -75,6 +75,8 @@ struct commons {
     OWN_LINE struct owners regions; /* from an address to its area */
     _Atomic uint64_t mapped_bytes;  /* a copy of the usage's */
     atomic_size_t chunks;
+    atomic_size_t vacated_pages;
+    atomic_bool reserving;
     struct backing *backing;
     const struct backing_facts *facts;
     const struct context *context;

@@ -18,12 +18,16 @@ static forebay_status unmap(struct commons *commons, const struct range *range)
     return page_unmap(commons->backing, (struct page_place){range->area->region, range->node.block.address});
 }
 
-forebay_status commons_unmap_vacated(struct commons *commons, struct stamp_memo *unfinished)
+forebay_status commons_unmap_vacated(struct commons *commons, size_t most, struct stamp_memo *unfinished)
 {
     forebay_status status = FOREBAY_OK;
     commons_lock(commons);
-    struct block *claimed = commons->vacated;
-    commons->vacated = NULL;
+    struct block *claimed = NULL;
+    for (struct block *block; most && (block = commons->vacated); most--) {
+        list_remove(block);
+        block->next = claimed;
+        claimed = block;
+    }
     commons_unlock(commons);
     for (struct block *block = claimed, *next; block; block = next) {
         next = block->next;
@@ -32,7 +36,7 @@ forebay_status commons_unmap_vacated(struct commons *commons, struct stamp_memo 
             status = unmap(commons, range_of(block));
         commons_lock(commons);
         if (passed && !status) {
-            commons->totals.vacated_pages--;
+            atomic_fetch_sub(&commons->vacated_pages, 1);
             range_to_gap(commons, range_of(block));
         } else {
             list_push(&commons->vacated, block);
@@ -62,24 +66,42 @@ static bool choose_page(struct free_page page, void *user)
     return choice->bytes < choice->surplus_bytes && choice->list.count < MOST_PAGES;
 }
 
-/* The chunk's addresses are forgotten first, since the driver may give them to another thread at once. */
-static forebay_status release_chunk(struct commons *commons, struct area *area, bool *released)
+/* Of a claimed chunk, or a claimed reservation with no pages. Its addresses are forgotten first, since the driver may give
+ * them to another thread at once. */
+static forebay_status release_region(struct commons *commons, struct area *area)
 {
-    *released = wide_fence_begin(commons->context, WIDE_CONTEXT); /* it synchronises the context */
-    if (!*released)
-        return FOREBAY_OK;
     commons_lock(commons);
     owners_set(&commons->regions, area->extent.address, area->extent.bytes, NULL);
     commons_unlock(commons);
     forebay_status status = backing_remove(commons->backing, area->region);
-    wide_fence_end();
-    *released = !status;
-    if (status) {
-        commons_lock(commons);
+    commons_lock(commons);
+    if (status)
         owners_set(&commons->regions, area->extent.address, area->extent.bytes, area);
-        commons_unlock(commons);
-    }
+    commons_unlock(commons);
     return status;
+}
+
+static void release_empty_reservations(struct commons *commons)
+{
+    commons_lock(commons);
+    for (struct area *area = commons->areas; area;) {
+        if (!range_is(&area->lowest->node.block, RANGE_GAP) || area->lowest->node.block.after) {
+            area = area->next;
+            continue;
+        }
+        range_claim(commons, area->lowest, area->extent);
+        commons_unlock(commons);
+        forebay_status status = release_region(commons, area);
+        commons_lock(commons);
+        if (status) {
+            range_to_gap(commons, area->lowest);
+            break;
+        }
+        commons->reserved_bytes[area->for_small] -= area->extent.bytes;
+        area_drop(commons, area);
+        area = commons->areas;
+    }
+    commons_unlock(commons);
 }
 
 /* *released says whether it went. It comes back as a hole otherwise, and at once if skip is set. */
@@ -89,11 +111,11 @@ static forebay_status release_page(struct commons *commons, const struct free_pa
     struct area *area = page->range->area;
     bool is_chunk = region_is_chunk(area->region);
     forebay_status status = FOREBAY_OK;
-    *released = false;
-    if (!skip && is_chunk) {
-        status = release_chunk(commons, area, released);
-    } else if (!skip) {
-        status = unmap(commons, page->range);
+    *released = !skip && (!is_chunk || wide_fence_begin(commons->context, WIDE_CONTEXT)); /* freeing one synchronises */
+    if (*released) {
+        status = is_chunk ? release_region(commons, area) : unmap(commons, page->range);
+        if (is_chunk)
+            wide_fence_end();
         *released = !status;
     }
     commons_lock(commons);
@@ -144,5 +166,7 @@ forebay_status commons_release(struct commons *commons, uint64_t keep_bytes, boo
         }
         page_list_free(&choice.list);
     }
+    if (!keep_bytes)
+        release_empty_reservations(commons);
     return status;
 }

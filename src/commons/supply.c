@@ -15,6 +15,7 @@
 struct site {
     struct range *gap;
     struct extent block;
+    uint64_t start; /* of the new pages */
     uint64_t new_bytes;   /* of the gap, in whole units */
     uint64_t slack_bytes; /* how far past those a moved page may reach */
 };
@@ -47,13 +48,13 @@ static uint64_t room_bytes(const struct commons *commons, uint64_t up_to_bytes, 
 
 /* ---- Choosing a site ---- */
 
-/* The run of a hole that ends, or that starts, at address. Empty if the block is no hole or has no such run.
- */
-static struct extent run_touching(struct plan *plan, struct block *hole, uint64_t address)
+/* The part of the hole beside a gap that a block could use: the run that ends or starts at address. It is empty if the
+ * block would fit there alone, since the search has then passed it over for the size of its pages. */
+static struct extent usable_side(struct plan *plan, struct block *hole, uint64_t address)
 {
     struct runs runs = range_is(hole, RANGE_HOLE) ? runs_of(plan->commons, range_of(hole)) : (struct runs){0};
     for (struct extent run; next_run(&runs, &plan->filter, &run);)
-        if (run.address == address || extent_end(run) == address)
+        if ((run.address == address || extent_end(run) == address) && run.bytes < plan->want->bytes)
             return run;
     return (struct extent){address, 0};
 }
@@ -61,17 +62,19 @@ static struct extent run_touching(struct plan *plan, struct block *hole, uint64_
 static bool site_at(struct plan *plan, struct block *gap, struct site *site)
 {
     const struct want *want = plan->want;
-    uint64_t start = round_up(run_touching(plan, gap->before, gap->address).address, want->alignment);
-    struct extent below = {start, gap->address - start};
-    if (below.bytes >= want->bytes ||
-        (below.bytes && pins_large_page(range_of(gap->before), below, plan->rule.most_bytes)))
-        start = gap->address;
-    uint64_t end = start + want->bytes;
-    uint64_t new_bytes = min_u64(round_up(end - gap->address, plan->commons->facts->unit_bytes), gap->bytes);
-    *site = (struct site){range_of(gap), {start, want->bytes}, new_bytes, gap->bytes - new_bytes};
-    struct extent above = {block_end(gap), excess(end, block_end(gap))};
-    return !above.bytes || (above.bytes <= run_touching(plan, gap->after, above.address).bytes &&
-                            !pins_large_page(range_of(gap->after), above, plan->rule.most_bytes));
+    uint64_t unit_bytes = plan->commons->facts->unit_bytes;
+    uint64_t lowest = round_up(usable_side(plan, gap->before, gap->address).address, want->alignment);
+    uint64_t highest_end = extent_end(usable_side(plan, gap->after, block_end(gap)));
+    if (lowest + want->bytes > highest_end)
+        return false;
+    uint64_t highest = round_down(highest_end - want->bytes, want->alignment);
+    bool upward = highest < gap->address || gap->address - lowest >= excess(highest + want->bytes, block_end(gap));
+    struct extent block = {upward ? lowest : highest, want->bytes};
+    uint64_t start = max_u64(round_down(block.address, unit_bytes), gap->address);
+    uint64_t end = min_u64(round_up(extent_end(block), unit_bytes), block_end(gap));
+    *site = (struct site){range_of(gap), block, start, end - start, block_end(gap) - end};
+    struct extent above = {block_end(gap), excess(extent_end(block), block_end(gap))};
+    return !above.bytes || !pins_large_page(range_of(gap->after), above, plan->rule.most_bytes);
 }
 
 /* The site that needs the fewest new bytes, and of those the tightest. With none, the plan gets a site in the
@@ -83,7 +86,8 @@ static void choose_site(struct plan *plan, uint64_t least_slack_bytes)
     struct site site;
     *best =
         (struct site){.new_bytes = round_up(plan->want->bytes, unit_bytes), .slack_bytes = MAX_BLOCK_BYTES};
-    for (struct block *gap = plan->commons->gaps[is_small(plan->want)]; gap && !(best->gap && best->new_bytes == unit_bytes);
+    for (int other = 0; other <= plan->filter.any_page; other++) /* the other kind of region is a last resort */
+    for (struct block *gap = plan->commons->gaps[is_small(plan->want) != other]; gap && !(best->gap && best->new_bytes == unit_bytes);
          gap = gap->next)
         if (site_at(plan, gap, &site) && site.slack_bytes >= least_slack_bytes &&
             (site.new_bytes < best->new_bytes ||
@@ -177,8 +181,8 @@ static bool claim(struct plan *plan, struct grant *grant)
     struct commons *commons = plan->commons;
     const struct site *site = &plan->site;
     struct block *gap = &site->gap->node.block;
-    struct extent below = {site->block.address, gap->address - site->block.address};
-    struct extent middle = {gap->address, plan->made_bytes + plan->moved_bytes};
+    struct extent below = {site->block.address, excess(gap->address, site->block.address)};
+    struct extent middle = {site->start, plan->made_bytes + plan->moved_bytes};
     struct extent above = {block_end(gap), excess(extent_end(site->block), block_end(gap))};
     if (plan->donors.incomplete || !collect_all_stamps(plan, below, above, grant) ||
         !ranges_reserve(commons, 2 * plan->donors.count + 8))
@@ -281,7 +285,7 @@ static void publish_donors(struct plan *plan)
             page->range->node.block.state = RANGE_VACATED;
             list_push(&commons->vacated, &page->range->node.block);
             commons->totals.pages_moved++;
-            commons->totals.vacated_pages++;
+            atomic_fetch_add(&commons->vacated_pages, 1);
         } else {
             range_to_gap(commons, page->range);
         }
@@ -297,6 +301,10 @@ static void publish_block(struct plan *plan, struct grant *grant)
         range_to_hole(commons, range_split(commons, plan->middle, end));
     if (plan->after)
         range_absorb(commons, plan->middle);
+    if (plan->site.block.address > plan->site.start) { /* then it reaches the hole above, and nothing was cut */
+        range = range_split(commons, plan->middle, plan->site.block.address);
+        range_to_hole(commons, plan->middle);
+    }
     if (plan->before)
         range_absorb(commons, plan->before);
     hand_over(commons, range, plan->want, grant);
@@ -361,19 +369,25 @@ static struct range *adopt_region(struct commons *commons, struct region *region
     return range;
 }
 
+/* Threads that start together would each reserve a region, and so cut the heap into many. While one is at it the
+ * others only pause, and then look again. */
 static forebay_status add_addresses(struct commons *commons, const struct want *want, uint64_t bytes)
 {
     struct region *region = NULL;
-    uint64_t wish_bytes = policy_reservation_bytes(&commons->usage, commons->reserved_bytes[is_small(want)], bytes);
+    uint64_t *reserved_bytes = &commons->reserved_bytes[is_small(want)];
+    uint64_t wish_bytes = policy_reservation_bytes(&commons->usage, *reserved_bytes, bytes);
+    bool is_first = !atomic_exchange(&commons->reserving, true);
     commons_unlock(commons);
-    forebay_status status = backing_reserve(commons->backing, bytes, wish_bytes, &region);
+    forebay_status status = is_first ? backing_reserve(commons->backing, bytes, wish_bytes, &region) : FOREBAY_OK;
+    for (unsigned step = 0; !is_first && atomic_load(&commons->reserving); step++)
+        back_off(step);
     commons_lock(commons);
-    if (status)
-        return status;
-    struct range *range = adopt_region(commons, region, want);
+    struct range *range = region ? adopt_region(commons, region, want) : NULL;
+    if (is_first)
+        atomic_store(&commons->reserving, false);
     if (!range)
-        return fail_host_memory();
-    commons->reserved_bytes[is_small(want)] += range->node.block.bytes;
+        return region ? fail_host_memory() : status;
+    *reserved_bytes += range->node.block.bytes;
     range_to_gap(commons, range);
     return FOREBAY_OK;
 }
@@ -419,11 +433,6 @@ static forebay_status add_chunk(struct commons *commons, const struct want *want
 
 /* ---- The whole ---- */
 
-static bool uses_pages(const struct commons *commons, const struct supply *supply)
-{
-    return commons->facts->kind == FOREBAY_BACKING_VIRTUAL && !supply->no_addresses;
-}
-
 /* One try. *again says that it has learnt or added something that gives another try a chance. */
 static forebay_status try_pages(struct plan *plan, struct supply *supply, struct grant *grant, bool *again)
 {
@@ -435,19 +444,22 @@ static forebay_status try_pages(struct plan *plan, struct supply *supply, struct
         *again = supply->device_bytes < device_bytes;
         return status;
     }
+    if (supply->no_addresses)
+        return FOREBAY_E_OUT_OF_MEMORY;
     uint64_t slack_bytes = supply->move ? plan->commons->largest_page_bytes : 0;
     forebay_status status = add_addresses(plan->commons, plan->want, plan->site.new_bytes + slack_bytes);
     supply->no_addresses = status == FOREBAY_E_OUT_OF_MEMORY;
-    *again = !status || supply->no_addresses;
+    *again = !status;
     return status ? status : FOREBAY_E_OUT_OF_MEMORY;
 }
 
 forebay_status commons_supply(struct commons *commons, const struct want *want, const struct filter *filter,
                               struct supply *supply, struct grant *grant)
 {
+    bool has_pages = commons->facts->kind == FOREBAY_BACKING_VIRTUAL;
     commons_lock(commons);
     forebay_status status = take_locked(commons, want, filter, grant);
-    for (bool again = true; status == FOREBAY_E_OUT_OF_MEMORY && again && uses_pages(commons, supply);) {
+    for (bool again = true; status == FOREBAY_E_OUT_OF_MEMORY && again && has_pages;) {
         struct plan plan = {.commons = commons, .want = want, .filter = *filter};
         again = false;
         status = try_pages(&plan, supply, grant, &again);
@@ -460,7 +472,7 @@ forebay_status commons_supply(struct commons *commons, const struct want *want, 
         if (again) /* the lock was let go */
             status = take_locked(commons, want, filter, grant);
     }
-    if (status == FOREBAY_E_OUT_OF_MEMORY && !uses_pages(commons, supply) && !commons->facts->needs_pages) {
+    if (status == FOREBAY_E_OUT_OF_MEMORY && (!has_pages || supply->no_addresses) && !commons->facts->needs_pages) {
         status = add_chunk(commons, want, supply);
         if (!status)
             status = take_locked(commons, want, &(struct filter){filter->own, filter->others, true}, grant);

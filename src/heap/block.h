@@ -13,7 +13,7 @@
  * pin the middle of a hole. A large block comes from the commons: its kernels take far longer than that lock. */
 #define MEDIUM_BYTES MIB
 #ifndef LARGE_BYTES
-#define LARGE_BYTES (16 * MIB)
+#define LARGE_BYTES (8 * MIB)
 #endif
 
 /* The size bands of a heap. */

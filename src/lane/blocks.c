@@ -284,7 +284,7 @@ static bool charge(struct lane *lane, uint64_t seq, uint64_t bytes)
 static void tell_if_due(struct release *release, struct lane *lane, bool due, CUstream alive)
 {
     lane_activate(lane);
-    if (due && lane != release->freer && lane->name.kind != FOREBAY_LANE_GRAPH) {
+    if ((due || alive) && lane != release->freer && lane->name.kind != FOREBAY_LANE_GRAPH) {
         clock_ask(&lane->clock);
         release->due(release, lane, alive);
     }
@@ -313,16 +313,10 @@ static forebay_status claim(struct lanes *lanes, const struct found *found, size
     bool needs_set = other_count > (found->large ? 0 : 1);
     if (needs_set && !stamp_set_reserve(&freeing->item.more, other_count))
         return fail_host_memory();
-    if (found->large) {
-        commons_set_live(lanes->commons, found->large, false);
-        return FOREBAY_OK;
-    }
-    if (!inbox_promise(found->owner, freeing->release->freer && freeing->release->freer != found->owner))
-        return fail_host_memory();
-    if (entry_claim(found->entry, 0))
-        return FOREBAY_OK;
-    inbox_withdraw(found->owner);
-    return FOREBAY_E_BAD_POINTER;
+    if (found->entry)
+        return inbox_claim(found->owner, found->entry, freeing->release->freer && freeing->release->freer != found->owner);
+    commons_set_live(lanes->commons, found->large, false);
+    return FOREBAY_OK;
 }
 
 /* With the owner's lock and a claimed block. Returns whether that has made the owner due. */

@@ -34,7 +34,7 @@ struct lane {
      * first foreign free sets this. */
     bool is_shared;
     uint64_t key;        /* see lane_key; 0 while the lane is spare. Written under the table's lock too */
-    uint64_t live_bytes; /* less the inbox's freed bytes, as far as they are folded in */
+    uint64_t live_bytes; /* less the claims' freed bytes, as far as they are folded in */
     uint64_t peak_live_bytes;
     int64_t credit_bytes; /* what it may still add to its kept bytes; below 0 it is due */
     int64_t batch_bytes;  /* the same for its queue */
@@ -42,13 +42,13 @@ struct lane {
     uint64_t own_frees; /* of its blocks, on its stream */
 
     uint64_t origin_frees;  /* of its blocks, on FOREBAY_STREAM_ORIGIN */
-    uint64_t lost_frees;    /* of its blocks, on other streams, besides those that the inbox counts */
+    uint64_t lost_frees;    /* of its blocks, on other streams, besides those that the claims count */
     uint64_t foreign_frees; /* of other lanes' blocks, on its stream */
     uint64_t misses;
     uint64_t large_bytes;      /* of the live ones */
-    uint64_t folded_bytes;     /* of the inbox's freed bytes */
+    uint64_t folded_bytes;     /* of the claims' freed bytes */
     uint64_t away_bytes;       /* of its heap, freed and not yet back */
-    uint64_t queued_bytes; /* of other lanes' blocks, that it has freed by their inboxes' counts */
+    uint64_t queued_bytes; /* of other lanes' blocks, that it has freed by the usual foreign free */
     uint64_t reported_bytes; /* what it has added to the commons' count of small live bytes, modulo 2^64 */
     uint64_t unrecorded_bytes; /* in the commons, behind its clock's event unrecorded_seq */
     uint64_t unrecorded_seq;
@@ -57,16 +57,18 @@ struct lane {
     size_t queue_start;
     uint64_t queue_bytes;
 
-    /* What other lanes' frees write, behind a lock of its own so that they keep off the owner's cache lines.
-     * The heap's entries move only under both locks. */
+    /* What other lanes' frees write, behind two locks of their own so that they keep off the owner's cache lines. The
+     * heap's entries move only under the first of these too. */
     OWN_LINE struct {
         struct lock lock;
-        bool is_open; /* a copy of is_shared */
-        _Atomic uint64_t freed_blocks; /* written under the lock, and read with none */
+        bool is_open;                  /* a copy of is_shared */
+        size_t outstanding;            /* blocks that are freed and not yet collected; the inbox has room for all */
+        size_t room;                   /* a copy of the inbox's capacity */
+        _Atomic uint64_t freed_blocks; /* by the usual foreign free; read with no lock */
         _Atomic uint64_t freed_bytes;
-        size_t promised; /* places kept for the frees that are on their way */
-        struct free_list arrived;
-    } inbox;
+    } claims;
+    OWN_LINE struct lock inbox_lock;
+    struct free_list inbox;
 
     /* Fixed while the lane is in use. */
     OWN_LINE struct lane_name name;

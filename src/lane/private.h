@@ -109,7 +109,7 @@ struct lane_snapshot lane_snapshot(struct lane *lane);
 static inline uint64_t lane_live_blocks(const struct lane *lane)
 {
     return lane->allocs - lane->own_frees - lane->origin_frees - lane->lost_frees -
-           atomic_load(&lane->inbox.freed_blocks);
+           atomic_load(&lane->claims.freed_blocks);
 }
 
 static inline uint64_t lane_calls(const struct lane *lane)
@@ -144,14 +144,13 @@ bool lane_give(struct lane *lane, uint64_t keep_bytes, bool scraps);
 
 /* ---- queue.c: with the lane's lock ---- */
 
-/* Keeps a place in the lane's inbox. False when host memory is out. */
-bool inbox_promise(struct lane *lane, bool foreign);
-void inbox_withdraw(struct lane *lane);
-/* Uses up a promise. */
+/* Claims a live entry, and keeps it a place in the inbox. */
+forebay_status inbox_claim(struct lane *lane, struct entry *entry, bool foreign);
+/* Needs no lock. */
 void inbox_add(struct lane *lane, struct pending_free item);
-/* Puts each block that has arrived in the heap, or if it is still behind others, in the commons. Returns how
- * many are left for want of host memory. */
-size_t inbox_collect(struct lane *lane);
+/* Puts each block that has arrived in the heap, or if it is still behind others, in the commons. False when some are
+ * left for want of host memory. */
+bool inbox_collect(struct lane *lane);
 
 /* Of a free whose one other stamp is on this lane's clock. False when host memory is out. */
 bool queue_add(struct lane *lane, struct pending_free item);

@@ -5,6 +5,7 @@
  * inboxes, one owner at a time, and each owner puts them in its heap when it next needs to. A free that is
  * sent before it is done keeps its stamp, and its owner passes the block to the commons, where a stream can
  * wait for it. */
+#include "base/error.h"
 #include "base/host.h"
 #include "lane/private.h"
 
@@ -12,51 +13,55 @@
 
 /* ---- The inbox ---- */
 
+static void claims_lock(struct lane *lane)
+{
+    lock_take(&lane->claims.lock, RANK_CLAIMS);
+}
+
+static void claims_unlock(struct lane *lane)
+{
+    lock_release(&lane->claims.lock, RANK_CLAIMS);
+}
+
 static void inbox_lock(struct lane *lane)
 {
-    lock_take(&lane->inbox.lock, RANK_INBOX);
+    lock_take(&lane->inbox_lock, RANK_INBOX);
 }
 
 static void inbox_unlock(struct lane *lane)
 {
-    lock_release(&lane->inbox.lock, RANK_INBOX);
+    lock_release(&lane->inbox_lock, RANK_INBOX);
 }
 
-static bool promise_locked(struct lane *lane)
+/* With the claims' lock. */
+static bool claim(struct lane *lane, struct entry *entry, unsigned refused, bool *no_memory)
 {
-    struct free_list *arrived = &lane->inbox.arrived;
-    bool kept = HOST_RESERVE(arrived->items, arrived->capacity, arrived->count + lane->inbox.promised + 1);
-    lane->inbox.promised += kept;
-    return kept;
+    if (unlikely(lane->claims.outstanding == lane->claims.room)) {
+        inbox_lock(lane);
+        *no_memory = !HOST_RESERVE(lane->inbox.items, lane->inbox.capacity, lane->claims.room + 1);
+        lane->claims.room = lane->inbox.capacity;
+        inbox_unlock(lane);
+    }
+    bool claimed = !*no_memory && entry_claim(entry, refused);
+    lane->claims.outstanding += claimed;
+    return claimed;
 }
 
-static void add_locked(struct lane *lane, struct pending_free item)
+forebay_status inbox_claim(struct lane *lane, struct entry *entry, bool foreign)
 {
-    assert(lane->inbox.promised);
-    lane->inbox.promised--;
-    lane->inbox.arrived.items[lane->inbox.arrived.count++] = item;
-}
-
-bool inbox_promise(struct lane *lane, bool foreign)
-{
-    inbox_lock(lane);
-    lane->inbox.is_open = lane->is_shared |= foreign;
-    bool kept = promise_locked(lane);
-    inbox_unlock(lane);
-    return kept;
-}
-
-void inbox_withdraw(struct lane *lane)
-{
-    inbox_lock(lane);
-    lane->inbox.promised--;
-    inbox_unlock(lane);
+    bool no_memory = false;
+    claims_lock(lane);
+    lane->claims.is_open = lane->is_shared |= foreign;
+    bool claimed = claim(lane, entry, 0, &no_memory);
+    claims_unlock(lane);
+    return claimed ? FOREBAY_OK : no_memory ? fail_host_memory() : FOREBAY_E_BAD_POINTER;
 }
 
 void inbox_add(struct lane *lane, struct pending_free item)
 {
     inbox_lock(lane);
-    add_locked(lane, item);
+    assert(lane->inbox.count < lane->inbox.capacity);
+    lane->inbox.items[lane->inbox.count++] = item;
     inbox_unlock(lane);
 }
 
@@ -83,33 +88,32 @@ static bool bring_home(struct lane *lane, struct pending_free *item)
 }
 
 /* It takes a few at a time, so that freers seldom find the inbox locked. */
-size_t inbox_collect(struct lane *lane)
+bool inbox_collect(struct lane *lane)
 {
-    struct free_list *arrived = &lane->inbox.arrived;
-    struct pending_free items[64];
-    size_t count = 0;
-    size_t done = 0;
-    do {
+    struct pending_free items[32];
+    size_t collected = 0;
+    bool whole = true;
+    for (size_t count = COUNT_OF(items); count == COUNT_OF(items) && whole;) {
         inbox_lock(lane);
-        lane->inbox.promised -= done;
-        bool stuck = done < count;
-        while (done < count)
-            add_locked(lane, items[done++]);
-        count = stuck ? 0 : min_u64(arrived->count, COUNT_OF(items));
-        arrived->count -= count;
-        lane->inbox.promised += count;
-        if (count)
-            memcpy(items, arrived->items + arrived->count, count * sizeof *items);
-        size_t left = arrived->count;
+        for (count = 0; count < COUNT_OF(items) && lane->inbox.count; count++)
+            items[count] = lane->inbox.items[--lane->inbox.count];
         inbox_unlock(lane);
-        if (!count)
-            return left;
-        lane_fold(lane);
         for (size_t i = 0; i < count; i++)
             table_prefetch(table_hint(&lane->heap.table), items[i].address);
-        for (done = 0; done < count && bring_home(lane, &items[done]);)
-            done++;
-    } while (true);
+        for (size_t i = 0; i < count; i++) {
+            whole = whole && bring_home(lane, &items[i]);
+            collected += whole;
+            if (!whole)
+                inbox_add(lane, items[i]);
+        }
+    }
+    if (collected) {
+        claims_lock(lane);
+        lane->claims.outstanding -= collected;
+        claims_unlock(lane);
+        lane_fold(lane); /* which puts the away bytes right again */
+    }
+    return whole;
 }
 
 /* ---- The queue ---- */
@@ -141,7 +145,7 @@ bool queue_add(struct lane *lane, struct pending_free item)
     return true;
 }
 
-/* Under the inbox's lock, so plain additions will do. Relaxed: the count orders nothing. */
+/* Under the claims' lock, so plain additions will do. Relaxed: the count orders nothing. */
 static void count_under_lock(_Atomic uint64_t *counter, uint64_t more)
 {
     atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + more,
@@ -152,23 +156,20 @@ uint64_t queue_foreign_free(struct lane *lane, struct lane *owner, uint64_t addr
 {
     /* Other cores have both lines, and these let the two misses overlap. Relaxed: a stale hint does no harm.
      */
-    prefetch_to_write((uintptr_t)&owner->inbox);
+    prefetch_to_write((uintptr_t)&owner->claims);
     table_prefetch(atomic_load_explicit(&owner->heap.hint, memory_order_relaxed), address);
     if (!make_room(lane))
         return 0;
     uint64_t requested_bytes = 0;
-    inbox_lock(owner);
-    struct entry *entry = owner->inbox.is_open ? table_find(&owner->heap.table, address) : NULL;
-    if (likely(entry && promise_locked(owner))) {
-        if (likely(entry_claim(entry, BLOCK_HAS_USES | BLOCK_OWNER_USES))) {
-            requested_bytes = entry->extra;
-            count_under_lock(&owner->inbox.freed_blocks, 1);
-            count_under_lock(&owner->inbox.freed_bytes, round_up(requested_bytes, QUANTUM_BYTES));
-        } else {
-            owner->inbox.promised--;
-        }
+    bool no_memory = false;
+    claims_lock(owner);
+    struct entry *entry = owner->claims.is_open ? table_find(&owner->heap.table, address) : NULL;
+    if (likely(entry && claim(owner, entry, BLOCK_HAS_USES | BLOCK_OWNER_USES, &no_memory))) {
+        requested_bytes = entry->extra;
+        count_under_lock(&owner->claims.freed_blocks, 1);
+        count_under_lock(&owner->claims.freed_bytes, round_up(requested_bytes, QUANTUM_BYTES));
     }
-    inbox_unlock(owner);
+    claims_unlock(owner);
     if (unlikely(!requested_bytes))
         return 0;
     assert(owner->name.kind != FOREBAY_LANE_GRAPH); /* whose blocks all have uses */
@@ -191,7 +192,7 @@ static void send_to_one_owner(struct pending_free *items, size_t count)
     inbox_lock(owner);
     for (size_t i = 0; i < min_u64(count, LOOKS); i++)
         if (items[i].owner == owner) {
-            add_locked(owner, items[i]);
+            owner->inbox.items[owner->inbox.count++] = items[i];
             items[i].owner = NULL;
         }
     inbox_unlock(owner);
@@ -253,11 +254,12 @@ static void clear_list(struct free_list *list)
 void queue_clear(struct lane *lane)
 {
     clear_list(&lane->queue);
-    inbox_lock(lane);
-    clear_list(&lane->inbox.arrived);
-    lane->inbox.is_open = lane->is_shared = false;
-    atomic_store(&lane->inbox.freed_blocks, 0);
-    atomic_store(&lane->inbox.freed_bytes, 0);
+    claims_lock(lane);
+    clear_list(&lane->inbox);
+    lane->claims.is_open = lane->is_shared = false;
+    lane->claims.room = 0;
+    atomic_store(&lane->claims.freed_blocks, 0);
+    atomic_store(&lane->claims.freed_bytes, 0);
     heap_clear(&lane->heap);
-    inbox_unlock(lane);
+    claims_unlock(lane);
 }

@@ -9,7 +9,7 @@ void lane_add_counts(const struct lane *lane, forebay_stats *stats)
                            [FOREBAY_LANE_EXPLICIT] = &stats->explicit_calls,
                            [FOREBAY_LANE_GRAPH] = &stats->capture_calls,
                            [FOREBAY_LANE_READY] = &stats->streamless_calls};
-    uint64_t lost_frees = lane->lost_frees + atomic_load(&lane->inbox.freed_blocks);
+    uint64_t lost_frees = lane->lost_frees + atomic_load(&lane->claims.freed_blocks);
     *by_kind[lane->name.kind] += lane_calls(lane);
     stats->streamless_calls += lane->origin_frees;
     stats->allocs += lane->allocs;
@@ -94,7 +94,7 @@ static forebay_lane_stats describe(struct lane *lane)
         .largest_free_bytes = max_u64(heap_largest_free_bytes(&lane->heap), lane->largest_pending_bytes),
         .allocs = lane->allocs,
         .frees = lane->allocs - lane_live_blocks(lane),
-        .foreign_frees = lane->lost_frees + atomic_load(&lane->inbox.freed_blocks)};
+        .foreign_frees = lane->lost_frees + atomic_load(&lane->claims.freed_blocks)};
 }
 
 bool lanes_each_lane(struct lanes *lanes, void (*visit)(const forebay_lane_stats *, void *), void *user)
@@ -226,7 +226,7 @@ static const char *check_lane(struct lane *lane)
         away += !(key & ENTRY_LIVE);
         bytes += round_up(entry->extra, QUANTUM_BYTES);
     }
-    if (away != lane->inbox.arrived.count + lane->inbox.promised)
+    if (away != lane->claims.outstanding)
         return "a freed block is not on its way to its lane";
     uint64_t small_bytes = lane_fold(lane) - lane->large_bytes;
     return bytes == small_bytes + lane->away_bytes ? heap_check(&lane->heap)
@@ -239,9 +239,9 @@ const char *lanes_check(struct lanes *lanes)
     mutex_lock(&lanes->walk_lock);
     for (struct lane *lane = lanes_newest(lanes); lane && !fault; lane = lane->in_all.next) {
         lane_lock(lane);
-        lock_take(&lane->inbox.lock, RANK_INBOX);
+        lock_take(&lane->claims.lock, RANK_CLAIMS);
         fault = check_lane(lane);
-        lock_release(&lane->inbox.lock, RANK_INBOX);
+        lock_release(&lane->claims.lock, RANK_CLAIMS);
         lane_unlock(lane);
     }
     mutex_unlock(&lanes->walk_lock);

@@ -6,7 +6,7 @@ static bool put_to_rest(struct lane *lane, bool scraps)
 {
     lane_quieten(lane);
     clock_ask(&lane->clock);
-    bool whole = !inbox_collect(lane);
+    bool whole = inbox_collect(lane);
     whole &= lane_give(lane, 0, scraps);
     lane_report(lane);
     atomic_fetch_add(&lane->lanes->changes, !lane->live_bytes);
@@ -33,7 +33,7 @@ static uint64_t scavenge(struct lane *lane)
         clock_ask(&lane->clock);
     if (!running)
         put_to_rest(lane, false);
-    uint64_t headroom_bytes = running ? policy_lane_headroom_bytes(calls, lane_small_bytes(lane)) : 0;
+    uint64_t headroom_bytes = running ? policy_lane_headroom_bytes(lane->seen_calls, lane_small_bytes(lane)) : 0;
     lane_unlock(lane);
     return headroom_bytes;
 }

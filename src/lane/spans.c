@@ -3,7 +3,7 @@
 
 uint64_t lane_fold(struct lane *lane)
 {
-    uint64_t bytes = atomic_load(&lane->inbox.freed_bytes) - lane->folded_bytes;
+    uint64_t bytes = atomic_load(&lane->claims.freed_bytes) - lane->folded_bytes;
     lane->folded_bytes += bytes;
     lane->away_bytes += bytes;
     lane->live_bytes -= bytes;
@@ -49,9 +49,9 @@ bool lane_make_room(struct lane *lane)
 {
     if (heap_has_room(&lane->heap))
         return true;
-    lock_take(&lane->inbox.lock, RANK_INBOX);
+    lock_take(&lane->claims.lock, RANK_CLAIMS);
     bool made = heap_make_room(&lane->heap);
-    lock_release(&lane->inbox.lock, RANK_INBOX);
+    lock_release(&lane->claims.lock, RANK_CLAIMS);
     return made;
 }
 

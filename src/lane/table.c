@@ -139,6 +139,7 @@ static struct lane *take_spare(struct lanes *lanes)
     if (lane) {
         lane->lanes = lanes;
         clock_init(&lane->clock);
+        lane->clock.number = atomic_load(&lanes->count); /* since there is no spare */
         lane->clock.stock = lanes->events;
         heap_init(&lane->heap);
     }
@@ -230,7 +231,7 @@ static void retire(struct lanes *lanes, struct lane *lane)
     lanes->peak_live_bytes = max_u64(lanes->peak_live_bytes, lane->peak_live_bytes);
     clock_finish(&lane->clock, atomic_load(&lane->clock.next));
     queue_clear(lane);
-    memset(&lane->key, 0, offsetof(struct lane, inbox) - offsetof(struct lane, key));
+    memset(&lane->key, 0, offsetof(struct lane, claims) - offsetof(struct lane, key));
     lane->thread_word = lane->seen_calls = lane->busy_in = 0;
 }
 

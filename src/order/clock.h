@@ -43,7 +43,9 @@ struct clock {
         CUevent event;
     } slots[CLOCK_SLOTS];
     struct mutex recording;
-    struct event_stock *stock; /* or NULL; set before the clock is shared */
+    /* Both are set before the clock is shared. */
+    struct event_stock *stock; /* or NULL */
+    size_t number; /* among the clocks that share the stock */
 };
 
 struct stamp {

@@ -55,7 +55,7 @@ void stamp_set_drop(struct stamp_set *set)
 
 static size_t memo_index(const struct stamp_memo *memo, const struct clock *clock)
 {
-    return ((uintptr_t)clock * GOLDEN_MULTIPLIER >> 40) % COUNT_OF(memo->entries);
+    return (clock ? clock->number : 0) % COUNT_OF(memo->entries);
 }
 
 bool stamp_is_known_unfinished(const struct stamp_memo *unfinished, struct stamp stamp)

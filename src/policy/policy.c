@@ -51,7 +51,7 @@
 /* Size classes scatter small blocks, so a lane needs more the more of those it has. */
 static uint64_t lane_bytes(uint64_t small_bytes)
 {
-    return K("LB",32) * MIB + min_u64(small_bytes, LANE_BYTES + small_bytes / HEADROOM_DIVISOR);
+    return K("LB",16) * MIB + min_u64(2 * small_bytes, 2 * LANE_BYTES + small_bytes / HEADROOM_DIVISOR);
 }
 
 uint64_t policy_lane_headroom_bytes(uint64_t calls, uint64_t small_bytes)
@@ -59,10 +59,11 @@ uint64_t policy_lane_headroom_bytes(uint64_t calls, uint64_t small_bytes)
     return min_u64(calls * K("HC",16) * KIB, lane_bytes(small_bytes));
 }
 
-uint64_t policy_headroom_bytes(struct option_size option, uint64_t peak_bytes, uint64_t lanes_bytes)
+/* A limit says how much the user means the pool to have, and growing into it costs less than moving pages. */
+uint64_t policy_headroom_bytes(struct option_size option, bool has_limit, uint64_t peak_bytes, uint64_t lanes_bytes)
 {
     return option_size_bytes(option, peak_bytes,
-                             peak_bytes / HEADROOM_DIVISOR + max_u64(lanes_bytes, LANE_BYTES));
+                             peak_bytes / (has_limit ? 1 : HEADROOM_DIVISOR) + max_u64(lanes_bytes, LANE_BYTES));
 }
 
 /* Streams that take turns with one buffer each have little live at once, yet their kernels overlap only if
@@ -123,14 +124,14 @@ uint64_t policy_least_gift_bytes(uint64_t small_live_bytes)
 
 static bool is_half_full(const struct usage *usage)
 {
-    return usage->taken_bytes > usage->capacity_bytes / 2;
+    return usage->taken_bytes > usage->capacity_bytes / K("HF",2);
 }
 
 uint64_t policy_span_bytes(const struct usage *usage, uint64_t held_bytes, uint64_t request_bytes)
 {
     uint64_t most = power_of_two_floor(usage->capacity_bytes / 256);
     if (request_bytes >= MEDIUM_BYTES)
-        return max_u64(is_half_full(usage) ? 0 : min_u64(power_of_two_ceil(held_bytes + request_bytes) * K("MG",1), min_u64(K("MS",16) * MIB, most)), request_bytes);
+        return max_u64(is_half_full(usage) ? 0 : min_u64(power_of_two_ceil(held_bytes + request_bytes) * K("MG",1), min_u64(K("MS",8) * MIB, most)), request_bytes);
     return max_u64(clamp_u64(power_of_two_ceil(held_bytes / 2), LEAST_SPAN_BYTES, min_u64(MOST_SPAN_BYTES, most)), request_bytes);
 }
 
@@ -144,7 +145,7 @@ uint64_t policy_class_bytes(const struct usage *usage, uint64_t held_bytes)
 
 static uint64_t largest_page_bytes(const struct usage *usage)
 {
-    return min_u64(usage->capacity_bytes / PAGES_PER_POOL, PAGES_PER_BLOCK * MOST_SPAN_BYTES);
+    return min_u64(excess(usage->capacity_bytes, GIB) / K("PQ",100), K("PM",256) * MIB);
 }
 
 /* Each large block can strand part of a page at both its ends, so pages are as large as they can be if all
@@ -156,7 +157,7 @@ struct page_rule policy_pages(const struct usage *usage, uint64_t request_bytes)
     uint64_t peak = max_u64(usage->recent_peak_bytes, usage->live_bytes + request_bytes);
     uint64_t affordable = min_u64(excess(usage->capacity_bytes, peak), peak / 8 * K("RP",8000)) * K("AF",4) / 8 / (usage->large_ranges + 1);
     uint64_t bytes = clamp_u64(affordable, request_bytes / K("PB",64), request_bytes);
-    bytes = K("P2",0) ? max_u64(power_of_two_floor(min_u64(bytes, largest_page_bytes(usage))), usage->unit_bytes) : max_u64(round_down(min_u64(bytes + (bytes == request_bytes ? usage->unit_bytes - 1 : 0), largest_page_bytes(usage)), usage->unit_bytes), usage->unit_bytes);
+    bytes = K("P2",1) ? max_u64(power_of_two_floor(min_u64(bytes, largest_page_bytes(usage))), usage->unit_bytes) : max_u64(round_down(min_u64(bytes + (bytes == request_bytes ? usage->unit_bytes - 1 : 0), largest_page_bytes(usage)), usage->unit_bytes), usage->unit_bytes);
     return (struct page_rule){bytes / K("LO",4), bytes, (K("RQ",1) || request_bytes < MEDIUM_BYTES ? bytes : max_u64(bytes, power_of_two_floor(affordable))) * K("HI",4)};
 }
 

@@ -20,10 +20,10 @@ struct usage {
 
 /* ---- How far the pool grows before it takes from others, waits or moves pages ---- */
 
-/* What a lane adds to the default headroom by making this many calls since the lanes were last scavenged. */
+/* What a running lane adds to the default headroom. */
 uint64_t policy_lane_headroom_bytes(uint64_t calls, uint64_t small_bytes);
 /* lanes_bytes is the sum of those. */
-uint64_t policy_headroom_bytes(struct option_size option, uint64_t peak_bytes, uint64_t lanes_bytes);
+uint64_t policy_headroom_bytes(struct option_size option, bool has_limit, uint64_t peak_bytes, uint64_t lanes_bytes);
 /* How much may be mapped so that a request need not wait for another stream. */
 uint64_t policy_overlap_bytes(struct option_size option, uint64_t peak_bytes, uint64_t request_bytes);
 /* How much may lie behind explicit streams that are idle or destroyed before a context fence reaches it. */

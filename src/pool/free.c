@@ -30,6 +30,17 @@ static void record_for(struct release *release, struct lane *lane, CUstream aliv
     streams_record_if_alive(&((struct careful_free *)release)->pool->streams, lane, alive);
 }
 
+/* An alloc comes before its caller's kernels and a free after them, so it is a free that has time to clear up after
+ * pages that have moved. */
+static void maintain_after_free(forebay_pool *pool, struct call *call)
+{
+    pool_maintain(pool, call);
+    if (commons_has_vacated(pool->commons) && !call_enter(call)) {
+        process_may_wait();
+        commons_unmap_vacated(pool->commons, PAGES_PER_TURN, &(struct stamp_memo){0});
+    }
+}
+
 /* After the call has ended the pool may be gone, so this looks first. */
 static void end_free(forebay_pool *pool, struct call *call, struct lane *owner)
 {
@@ -63,7 +74,7 @@ static forebay_status free_block(forebay_pool *pool, struct call *call, struct r
         if (call && call->stream == FOREBAY_STREAM_ALL)
             streams_note_free_on_all(&pool->streams);
         if (call && lane_is_due(call->lane))
-            pool_maintain(pool, call);
+            maintain_after_free(pool, call);
     }
     if (release.open_graph)
         lane_unpin(release.open_graph);
@@ -155,7 +166,7 @@ static NOINLINE forebay_status finish_free(forebay_pool *pool, struct lane *lane
     call_resume(&call, &pool->streams, lane, stream);
     if (!bytes)
         return free_block(pool, &call, (struct release){.address = (uintptr_t)ptr});
-    pool_maintain(pool, &call);
+    maintain_after_free(pool, &call);
     end_free(pool, &call, NULL);
     return FOREBAY_OK;
 }

@@ -136,7 +136,7 @@ static bool tear_down(forebay_pool *pool)
     bool lost = pool_has_flag(pool, SLOW_LOST);
     if (lost)
         reclaim_release_lost(pool->reclaim);
-    bool has_memory = commons_mapped_bytes(pool->commons) || commons_totals(pool->commons).vacated_pages;
+    bool has_memory = commons_mapped_bytes(pool->commons) || commons_has_vacated(pool->commons);
     if (lanes_have_live_graphs(pool->lanes) ||
         (!lost && (has_memory || streams_enter(&pool->streams, &visit))))
         return false;

@@ -81,8 +81,7 @@ static bool try_supply(struct miss *miss, struct filter filter, uint64_t grow_to
     struct grant grant;
     if (!move && grow_to_bytes <= commons_mapped_bytes(commons))
         return false;
-    miss->status = move ? poll_free_pages(miss->reclaim, &miss->unfinished)
-                        : commons_unmap_vacated(commons, &miss->unfinished);
+    miss->status = move ? poll_free_pages(miss->reclaim, &miss->unfinished) : FOREBAY_OK;
     miss->supply.grow_to_bytes = grow_to_bytes;
     miss->supply.move = move;
     filter.own = miss->own;
@@ -94,7 +93,7 @@ static bool try_supply(struct miss *miss, struct filter filter, uint64_t grow_to
 static uint64_t headroom_bytes(const struct miss *miss)
 {
     struct lanes_outlook outlook = lanes_outlook(miss->reclaim->lanes);
-    return min_u64(policy_headroom_bytes(outlook.headroom, miss->peak_bytes, outlook.headroom_bytes), MAX_BLOCK_BYTES);
+    return min_u64(policy_headroom_bytes(outlook.headroom, miss->reclaim->facts->limit_bytes != UINT64_MAX, miss->peak_bytes, outlook.headroom_bytes), MAX_BLOCK_BYTES);
 }
 
 static uint64_t allowance_bytes(const struct miss *miss)
@@ -214,14 +213,16 @@ static bool try_releasing_chunks(struct miss *miss)
         return false;
     uint64_t mapped_bytes = commons_mapped_bytes(reclaim->commons);
     uint64_t needed = round_up(miss->want.bytes + miss->want.alignment, reclaim->facts->unit_bytes);
-    uint64_t keep_bytes =
-        miss->supply.device_bytes == UINT64_MAX ? excess(reclaim->facts->capacity_bytes, needed) : 0;
-    if (mapped_bytes <= keep_bytes)
+    bool by_limit = miss->supply.device_bytes == UINT64_MAX && !miss->supply.no_addresses;
+    uint64_t keep_bytes = by_limit ? excess(reclaim->facts->capacity_bytes, needed) : 0;
+    if (by_limit && mapped_bytes <= keep_bytes)
         return false;
     if (streams_fence_policy(reclaim->streams) != FENCE_NEVER) /* the driver waits for the whole device */
         miss->status = wait_and_release(reclaim, keep_bytes);
-    miss->fence_forbidden |=
-        commons_mapped_bytes(reclaim->commons) == mapped_bytes && !miss->supply.no_addresses;
+    if (miss->supply.no_addresses) /* it may have given some back */
+        miss->supply = (struct supply){.device_bytes = UINT64_MAX};
+    else
+        miss->fence_forbidden |= commons_mapped_bytes(reclaim->commons) == mapped_bytes;
     return miss->status || try_supply(miss, filter, UINT64_MAX, true);
 }
 

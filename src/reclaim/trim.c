@@ -18,16 +18,18 @@ static void poll_holes(struct reclaim *reclaim, struct stamp_memo *unfinished)
 forebay_status poll_free_pages(struct reclaim *reclaim, struct stamp_memo *unfinished)
 {
     poll_holes(reclaim, unfinished);
-    return commons_unmap_vacated(reclaim->commons, unfinished);
+    return commons_unmap_vacated(reclaim->commons, SIZE_MAX, unfinished);
 }
 
-/* The old addresses go last, when the stamps of every page that was released are surely known to have passed.
+/* The driver keeps a page while its old address is mapped, and other threads may see stamps pass at any time, so this looks at those addresses both before and after.
  */
 static forebay_status release(struct reclaim *reclaim, uint64_t keep_bytes, bool chunks,
                               struct stamp_memo *unfinished)
 {
-    forebay_status status = commons_release(reclaim->commons, keep_bytes, chunks);
-    return status ? status : commons_unmap_vacated(reclaim->commons, unfinished);
+    forebay_status status = commons_unmap_vacated(reclaim->commons, SIZE_MAX, unfinished);
+    if (!status)
+        status = commons_release(reclaim->commons, keep_bytes, chunks);
+    return status ? status : commons_unmap_vacated(reclaim->commons, SIZE_MAX, unfinished);
 }
 
 forebay_status wait_and_release(struct reclaim *reclaim, uint64_t keep_bytes)
@@ -53,7 +55,7 @@ static forebay_status trim(struct reclaim *reclaim, uint64_t keep_bytes)
     struct stamp_memo unfinished = {0};
     bool any;
     if (commons_mapped_bytes(reclaim->commons) <= keep_bytes &&
-        !commons_totals(reclaim->commons).vacated_pages)
+        !commons_has_vacated(reclaim->commons))
         return FOREBAY_OK;
     forebay_status status =
         lanes_drain(reclaim->lanes, &any) ? thread_record(reclaim->streams) : fail_host_memory();

@@ -61,8 +61,6 @@ static forebay_status check_stream_context(struct call *call)
 static forebay_status open_lane(struct call *call, const struct lane_name *name, struct lane **lane,
                                 bool *made)
 {
-    if (lanes_need_tidying(call->streams->lanes) && !call_enter(call))
-        streams_tidy(call->streams);
     *lane = lanes_open(call->streams->lanes, name, made);
     return *lane ? FOREBAY_OK : fail_host_memory();
 }
@@ -263,6 +261,8 @@ forebay_status call_begin(struct call *call, struct streams *streams, forebay_st
     } else {
         status = begin_on_explicit(call);
     }
+    if (!status && lanes_need_tidying(streams->lanes) && !call_enter(call))
+        streams_tidy(streams);
     if (status)
         call_end(call);
     return status;

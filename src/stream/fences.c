@@ -1,5 +1,6 @@
 /* Recording a lane's next event for it, from somewhere that comes after the lane's stream: the legacy stream
  * for a PTDS, the whole context for any stream, or the stream itself where it is known to be alive. */
+#include "base/process.h"
 #include "order/cache.h"
 #include "stream/stream.h"
 
@@ -37,12 +38,11 @@ void streams_record_if_alive(struct streams *streams, struct lane *lane, CUstrea
     if (lane_name(lane)->kind != FOREBAY_LANE_EXPLICIT || !(alive || lane_name(lane)->ours) ||
         streams_enter(streams, &visit))
         return;
-    if (lane_maintain(lane)) {
-        if (alive)
-            record_on_stream(&(struct narrow){streams, lane});
-        else
-            record_on_our_stream(streams, lane);
-    }
+    bool due = lane_maintain(lane);
+    if (alive)
+        record_on_stream(&(struct narrow){streams, lane});
+    else if (due)
+        record_on_our_stream(streams, lane);
     context_leave(&visit);
 }
 
@@ -131,6 +131,8 @@ void streams_tidy(struct streams *streams)
     struct stamp_memo unfinished = {0};
     bool forbidden;
     lanes_scavenge(streams->lanes, NULL, &unfinished);
-    if (policy_too_many_dead_lanes(lanes_retire(streams->lanes, &unfinished)))
+    if (policy_too_many_dead_lanes(lanes_retire(streams->lanes, &unfinished))) {
+ process_may_wait();
         streams_fence(streams, WIDE_CONTEXT, true, &forbidden);
+}
 }
