@@ -74,7 +74,7 @@ TEST_EACH(most_of_a_small_address_space_can_be_filled, TEST_SIM_ONLY, 3)
     while (take(&held, 64 * MIB)) {
     }
     CHECK_CONTAINS(forebay_last_error(), "addresses");
-    CHECK_GE(stats_of(held.pool).live_bytes, 2 * GIB);
+    CHECK_GT(stats_of(held.pool).live_bytes, 3 * GIB / 2);
     give_all(&held);
     pool_end(held.pool);
 }

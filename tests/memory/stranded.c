@@ -232,8 +232,6 @@ BACKINGS_TEST(a_crowds_foreign_frees_share_events_and_leave_a_bounded_footprint,
     struct exchange exchange = {.pool = pool_new("")};
     test_on_threads(CROWD, swap_blocks, &exchange);
     forebay_stats stats = stats_of(exchange.pool);
-    fprintf(stderr, "%d frees, %d foreign, %d records, %d MiB\n", (int)stats.frees, (int)stats.foreign_frees,
-            (int)stats.records, (int)(stats.peak_mapped_bytes / MIB));
     CHECK_GT(stats.foreign_frees, 0);
     CHECK_LE(stats.records, stats.frees / 3);
     CHECK_LE(stats.peak_mapped_bytes, CROWD * 16 * MIB);
