@@ -2,12 +2,10 @@
 
 #include <sched.h>
 #include <time.h>
-#include <stdlib.h>
-#define K(n, d) ({ static long v_ = -1; if (v_ < 0) v_ = getenv(n) ? atol(getenv(n)) : d; (uint64_t) v_; })
 
 /* Each look at a lock takes its cache line from the holder, so the pauses between looks double. Most holders
  * are back long before a sleep would end, so a waiter sleeps only after many yields. */
-enum { SPIN_STEPS = 12, FIRST_PAUSES = 4, MOST_PAUSES = 256, YIELD_STEPS = 500, SLEEP_NS = 50000 };
+enum { SPIN_STEPS = 16, MOST_PAUSES = 64, YIELD_STEPS = 500, SLEEP_NS = 50000 };
 
 static void spin(uint64_t pauses)
 {
@@ -23,7 +21,7 @@ static void spin(uint64_t pauses)
 void back_off(unsigned step)
 {
     if (step < SPIN_STEPS)
-        spin(min_u64(K("FP",4) << step, K("MP",256)));
+        spin(min_u64((uint64_t)1 << step, MOST_PAUSES));
     else if (step < SPIN_STEPS + YIELD_STEPS)
         sched_yield();
     else

@@ -20,8 +20,8 @@ enum lock_rank {
     RANK_RECORDING,     /* one clock's record */
     /* The rest are spin locks, which are never held across a driver call. */
     RANK_LANE,    /* one lane */
-    RANK_CLAIMS, /* foreign frees of one lane's blocks */
-    RANK_INBOX, /* those that have come home */
+    RANK_CLAIMS,  /* foreign frees of one lane's blocks */
+    RANK_INBOX,   /* those that have come home */
     RANK_COMMONS, /* the shared ranges */
     RANK_LEAF,    /* no ranked lock is taken under it */
     RANK_NONE     /* outside the order: a trace's buffers, which its writer locks all at once */

@@ -189,7 +189,8 @@ static struct range *cut_span(struct commons *commons, struct range *span, uint6
     return range_split(commons, span, address);
 }
 
-bool commons_put_span(struct commons *commons, struct extent part, struct block *block_after, struct stamp stamp, struct stamp_set *more)
+bool commons_put_span(struct commons *commons, struct extent part, struct block *block_after,
+                      struct stamp stamp, struct stamp_set *more)
 {
     commons_lock(commons);
     struct range *range = span_at(commons, part.address);

@@ -51,11 +51,11 @@ struct want {
 
 struct grant {
     struct extent extent;
-    struct large *large;       /* NULL for a span */
+    struct large *large;        /* NULL for a span */
     struct block **first_block; /* of a span: where its lane notes the record of its lowest block */
-    uint64_t seq;              /* its highest stamp on the filter's own clock */
-    uint64_t unrecorded_bytes; /* that were behind that clock's next event */
-    struct stamp_set *waits;   /* the rest of its stamps; the caller drops the set */
+    uint64_t seq;               /* its highest stamp on the filter's own clock */
+    uint64_t unrecorded_bytes;  /* that were behind that clock's next event */
+    struct stamp_set *waits;    /* the rest of its stamps; the caller drops the set */
 };
 
 /* Takes the best fit among the memory that is mapped. A large block is live at once if given an owner. */
@@ -82,8 +82,10 @@ bool commons_could_supply(struct commons *commons, const struct want *want, cons
 /* Of a block that is not live. */
 void commons_put_large(struct commons *commons, struct large *large, struct stamp stamp,
                        struct stamp_set *more);
-/* Any part of a span. block_after is the first block of what is left above it. False when host memory is out, which cannot happen with the whole of a span. */
-bool commons_put_span(struct commons *commons, struct extent part, struct block *block_after, struct stamp stamp, struct stamp_set *more);
+/* Any part of a span. block_after is the first block of what is left above it. False when host memory is out,
+ * which cannot happen with the whole of a span. */
+bool commons_put_span(struct commons *commons, struct extent part, struct block *block_after,
+                      struct stamp stamp, struct stamp_set *more);
 /* Frees the live block at address if it is owner's and has no uses. Returns its requested size, or 0, and
  * sets *seq to its stamp on clock. */
 uint64_t commons_free_own(struct commons *commons, uint64_t address, const void *owner, struct clock *clock,
@@ -118,7 +120,8 @@ void commons_each_pending(struct commons *commons, void (*visit)(struct clock *,
 
 /* ---- Releasing. Both need the context entered, and neither waits for an event. ---- */
 
-/* Unmaps the addresses that pages have moved from, where their work has ended. It looks at that many at most. */
+/* Unmaps the addresses that pages have moved from, where their work has ended. It looks at that many at most.
+ */
 forebay_status commons_unmap_vacated(struct commons *commons, size_t most, struct stamp_memo *unfinished);
 /* Gives idle pages back to the driver until at most keep_bytes are mapped; with chunks, idle chunks too, for
  * which the driver waits for the whole device. If it is to keep nothing, addresses go too. */
@@ -129,8 +132,8 @@ forebay_status commons_release(struct commons *commons, uint64_t keep_bytes, boo
 struct usage commons_usage(struct commons *commons);
 /* Lanes report how the live bytes of their small blocks have changed. */
 struct usage commons_report(struct commons *commons, int64_t lanes_bytes);
-/* Those reports are of different ages, so their sum may never have been live at once. It counts toward the peak only
- * through this call. */
+/* Those reports are of different ages, so their sum may never have been live at once. It counts toward the
+ * peak only through this call. */
 void commons_raise_peak(struct commons *commons, uint64_t live_bytes);
 /* Starts the peaks in the usage again from what is live. */
 void commons_forget_peak(struct commons *commons);

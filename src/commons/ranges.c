@@ -241,7 +241,8 @@ struct range *area_add(struct commons *commons, struct region *region, bool for_
         host_free(area, sizeof *area);
         return NULL;
     }
-    *area = (struct area){for_small, region, extent, new_range(commons, area, extent), starts, commons->areas};
+    *area =
+        (struct area){for_small, region, extent, new_range(commons, area, extent), starts, commons->areas};
     commons->areas = area;
     owners_set(&commons->regions, extent.address, extent.bytes, area);
     return area->lowest;

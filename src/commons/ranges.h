@@ -38,7 +38,8 @@ struct range {
     struct block *first_block; /* of a span: its lane's record of the lowest block */
 };
 
-/* What the commons keeps for one region. A span of small blocks may last as long as its lane, so those have regions of their own, where they can neither split a large hole nor keep a large page in place. */
+/* What the commons keeps for one region. A span of small blocks may last as long as its lane, so those have
+ * regions of their own, where they can neither split a large hole nor keep a large page in place. */
 struct area {
     bool for_small;
     struct region *region;
@@ -52,7 +53,7 @@ struct commons {
     OWN_LINE struct lock lock;
     struct usage usage;
     uint64_t large_bytes; /* live */
-    int64_t lanes_bytes; /* live, as reported; a free may be reported before its alloc */
+    int64_t lanes_bytes;  /* live, as reported; a free may be reported before its alloc */
     struct block *spare_ranges;
     struct piece *spare_pieces;
     size_t spares[2]; /* how many of each */
@@ -107,13 +108,20 @@ static inline bool is_small(const struct want *want)
     return want->bytes < MEDIUM_BYTES;
 }
 
+static inline struct page_rule page_rule_for(const struct commons *commons, const struct want *want)
+{
+    return policy_pages(&commons->usage,
+                        is_small(want) ? want->bytes : max_u64(want->bytes, want->span_bytes));
+}
+
 static inline bool range_is(const struct block *block, enum range_state state)
 {
     return block && block->state == state;
 }
 
 /* Both kinds of hole, from the bin of least_bytes upward. Pass NULL for the first. */
-static inline struct range *next_hole(const struct commons *commons, const struct range *hole, uint64_t least_bytes)
+static inline struct range *next_hole(const struct commons *commons, const struct range *hole,
+                                      uint64_t least_bytes)
 {
     const struct bins *bins = &commons->holes[hole && hole->area->for_small];
     struct block *next = hole ? bins_next(bins, &hole->node.block) : bins_first(bins, least_bytes);
@@ -164,9 +172,11 @@ static inline struct range **area_start(const struct area *area, uint64_t addres
 
 static inline void commons_note_live(struct commons *commons, uint64_t taken_bytes)
 {
-    commons->usage.live_bytes = commons->large_bytes + (commons->lanes_bytes > 0 ? (uint64_t)commons->lanes_bytes : 0);
+    commons->usage.live_bytes =
+        commons->large_bytes + (commons->lanes_bytes > 0 ? (uint64_t)commons->lanes_bytes : 0);
     commons->usage.peak_bytes = max_u64(commons->usage.peak_bytes, commons->large_bytes);
-    policy_note_take(&commons->usage, taken_bytes);
+    if (taken_bytes)
+        commons->usage.recent_peak_bytes = policy_recent_peak_bytes(&commons->usage, taken_bytes);
 }
 
 void commons_set_mapped(struct commons *commons, uint64_t bytes);

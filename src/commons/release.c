@@ -66,8 +66,8 @@ static bool choose_page(struct free_page page, void *user)
     return choice->bytes < choice->surplus_bytes && choice->list.count < MOST_PAGES;
 }
 
-/* Of a claimed chunk, or a claimed reservation with no pages. Its addresses are forgotten first, since the driver may give
- * them to another thread at once. */
+/* Of a claimed chunk, or a claimed reservation with no pages. Its addresses are forgotten first, since the
+ * driver may give them to another thread at once. */
 static forebay_status release_region(struct commons *commons, struct area *area)
 {
     commons_lock(commons);
@@ -111,7 +111,8 @@ static forebay_status release_page(struct commons *commons, const struct free_pa
     struct area *area = page->range->area;
     bool is_chunk = region_is_chunk(area->region);
     forebay_status status = FOREBAY_OK;
-    *released = !skip && (!is_chunk || wide_fence_begin(commons->context, WIDE_CONTEXT)); /* freeing one synchronises */
+    *released = !skip && (!is_chunk ||
+                          wide_fence_begin(commons->context, WIDE_CONTEXT)); /* freeing one synchronises */
     if (*released) {
         status = is_chunk ? release_region(commons, area) : unmap(commons, page->range);
         if (is_chunk)

@@ -107,37 +107,46 @@ bool collect_stamps(const struct range *range, struct extent part, const struct 
 static bool pins_page(const struct range *hole, struct extent block, uint64_t address, uint64_t most_bytes)
 {
     struct extent page = region_page(hole->area->region, address);
-    return page.bytes > most_bytes && page.address >= hole->node.block.address && extent_end(page) <= block_end(&hole->node.block) &&
-           (page.address < block.address || extent_end(page) > extent_end(block)) && !region_is_chunk(hole->area->region);
+    return page.bytes > most_bytes && page.address >= hole->node.block.address &&
+           extent_end(page) <= block_end(&hole->node.block) &&
+           (page.address < block.address || extent_end(page) > extent_end(block)) &&
+           !region_is_chunk(hole->area->region);
 }
 
 bool pins_large_page(const struct range *hole, struct extent block, uint64_t most_bytes)
 {
-    return pins_page(hole, block, block.address, most_bytes) || pins_page(hole, block, extent_end(block) - 1, most_bytes);
+    return pins_page(hole, block, block.address, most_bytes) ||
+           pins_page(hole, block, extent_end(block) - 1, most_bytes);
 }
 
 /* The lowest place in a hole. A span stretches to as much of its run as is welcome. */
-ALWAYS_INLINE bool place_in(struct commons *commons, struct range *hole, const struct want *want, const struct filter *filter, uint64_t bytes, uint64_t most_bytes, struct extent *place)
+ALWAYS_INLINE bool place_in(struct commons *commons, struct range *hole, const struct want *want,
+                            const struct filter *filter, uint64_t bytes, uint64_t most_bytes,
+                            struct extent *place)
 {
     struct runs runs = runs_of(commons, hole);
     for (struct extent run; next_run(&runs, filter, &run);)
         for (uint64_t address = round_up(run.address, want->alignment); address + bytes <= extent_end(run);
              address = extent_end(region_page(hole->area->region, address))) {
-            *place = (struct extent){address, clamp_u64(extent_end(run) - address, want->bytes, want->span_bytes)};
-            if (most_bytes >= min_u64(commons->largest_page_bytes, hole->node.block.bytes) || !pins_large_page(hole, *place, most_bytes))
+            *place =
+                (struct extent){address, clamp_u64(extent_end(run) - address, want->bytes, want->span_bytes)};
+            if (most_bytes >= min_u64(commons->largest_page_bytes, hole->node.block.bytes) ||
+                !pins_large_page(hole, *place, most_bytes))
                 return true;
         }
     return false;
 }
 
-/* Holes of about that many bytes may be too short, or too short once aligned, and there may be any number of them. So
- * after a few looks the search goes on to those that are surely long enough, unless it is the last resort. */
-static struct range *search_holes(struct commons *commons, const struct bins *bins, const struct want *want, const struct filter *filter,
-                                  uint64_t bytes, struct extent *place)
+/* Holes of about that many bytes may be too short, or too short once aligned, and there may be any number of
+ * them. So after a few looks the search goes on to those that are surely long enough, unless it is the last
+ * resort. */
+static struct range *search_holes(struct commons *commons, const struct bins *bins, const struct want *want,
+                                  const struct filter *filter, uint64_t bytes, struct extent *place)
 {
     enum { LOOKS = 8 };
     unsigned looks = 0;
-    uint64_t most_bytes = filter->any_page ? UINT64_MAX : policy_pages(&commons->usage, want->bytes).most_bytes;
+    uint64_t most_bytes =
+        filter->any_page || is_small(want) ? UINT64_MAX : page_rule_for(commons, want).most_bytes;
     for (struct block *hole = bins_first(bins, bytes); hole;) {
         if (hole->bytes >= bytes && place_in(commons, range_of(hole), want, filter, bytes, most_bytes, place))
             return range_of(hole);
@@ -148,16 +157,20 @@ static struct range *search_holes(struct commons *commons, const struct bins *bi
     return NULL;
 }
 
-struct range *find_place(struct commons *commons, const struct want *want, const struct filter *filter, struct extent *place)
+struct range *find_place(struct commons *commons, const struct want *want, const struct filter *filter,
+                         struct extent *place)
 {
     const struct bins *bins = &commons->holes[is_small(want)];
-    struct range *hole = want->span_bytes > want->bytes ? search_holes(commons, bins, want, filter, want->span_bytes, place) : NULL;
+    struct range *hole = want->span_bytes > want->bytes
+                             ? search_holes(commons, bins, want, filter, want->span_bytes, place)
+                             : NULL;
     if (!hole)
         hole = search_holes(commons, bins, want, filter, want->bytes, place);
     /* What the user had mapped beforehand must serve blocks of any size with no more calls to the driver. */
     if (hole || !(filter->any_page || commons->usage.mapped_bytes <= commons->initial_bytes))
         return hole;
-    return search_holes(commons, &commons->holes[!is_small(want)], want, &(struct filter){filter->own, filter->others, true}, want->bytes, place);
+    return search_holes(commons, &commons->holes[!is_small(want)], want,
+                        &(struct filter){filter->own, filter->others, true}, want->bytes, place);
 }
 
 /* ---- Whole pages ---- */

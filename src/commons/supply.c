@@ -15,7 +15,7 @@
 struct site {
     struct range *gap;
     struct extent block;
-    uint64_t start; /* of the new pages */
+    uint64_t start;       /* of the new pages */
     uint64_t new_bytes;   /* of the gap, in whole units */
     uint64_t slack_bytes; /* how far past those a moved page may reach */
 };
@@ -48,8 +48,9 @@ static uint64_t room_bytes(const struct commons *commons, uint64_t up_to_bytes, 
 
 /* ---- Choosing a site ---- */
 
-/* The part of the hole beside a gap that a block could use: the run that ends or starts at address. It is empty if the
- * block would fit there alone, since the search has then passed it over for the size of its pages. */
+/* The part of the hole beside a gap that a block could use: the run that ends or starts at address. It is
+ * empty if the block would fit there alone, since the search has then passed it over for the size of its
+ * pages. */
 static struct extent usable_side(struct plan *plan, struct block *hole, uint64_t address)
 {
     struct runs runs = range_is(hole, RANGE_HOLE) ? runs_of(plan->commons, range_of(hole)) : (struct runs){0};
@@ -68,7 +69,8 @@ static bool site_at(struct plan *plan, struct block *gap, struct site *site)
     if (lowest + want->bytes > highest_end)
         return false;
     uint64_t highest = round_down(highest_end - want->bytes, want->alignment);
-    bool upward = highest < gap->address || gap->address - lowest >= excess(highest + want->bytes, block_end(gap));
+    bool upward =
+        highest < gap->address || gap->address - lowest >= excess(highest + want->bytes, block_end(gap));
     struct extent block = {upward ? lowest : highest, want->bytes};
     uint64_t start = max_u64(round_down(block.address, unit_bytes), gap->address);
     uint64_t end = min_u64(round_up(extent_end(block), unit_bytes), block_end(gap));
@@ -86,13 +88,14 @@ static void choose_site(struct plan *plan, uint64_t least_slack_bytes)
     struct site site;
     *best =
         (struct site){.new_bytes = round_up(plan->want->bytes, unit_bytes), .slack_bytes = MAX_BLOCK_BYTES};
-    for (int other = 0; other <= plan->filter.any_page; other++) /* the other kind of region is a last resort */
-    for (struct block *gap = plan->commons->gaps[is_small(plan->want) != other]; gap && !(best->gap && best->new_bytes == unit_bytes);
-         gap = gap->next)
-        if (site_at(plan, gap, &site) && site.slack_bytes >= least_slack_bytes &&
-            (site.new_bytes < best->new_bytes ||
-             (site.new_bytes == best->new_bytes && site.slack_bytes < best->slack_bytes)))
-            *best = site;
+    for (int other = 0; other <= plan->filter.any_page;
+         other++) /* the other kind of region is a last resort */
+        for (struct block *gap = plan->commons->gaps[is_small(plan->want) != other];
+             gap && !(best->gap && best->new_bytes == unit_bytes); gap = gap->next)
+            if (site_at(plan, gap, &site) && site.slack_bytes >= least_slack_bytes &&
+                (site.new_bytes < best->new_bytes ||
+                 (site.new_bytes == best->new_bytes && site.slack_bytes < best->slack_bytes)))
+                *best = site;
 }
 
 /* ---- Choosing pages ---- */
@@ -131,7 +134,10 @@ static bool choose_pages(struct plan *plan, const struct supply *supply)
         filter.own = NULL;
     plan->donors.count = plan->moved_bytes = plan->released_bytes = 0;
     /* A whole page costs no more to make than part of one, and the next request may have the rest. */
-    plan->made_bytes = min_u64(clamp_u64(max_u64(plan->rule.make_bytes, round_down(plan->want->span_bytes, unit_bytes)), plan->site.new_bytes, plan->site.new_bytes + plan->site.slack_bytes), easy);
+    plan->made_bytes =
+        min_u64(clamp_u64(max_u64(plan->rule.make_bytes, round_down(plan->want->span_bytes, unit_bytes)),
+                          plan->site.new_bytes, plan->site.new_bytes + plan->site.slack_bytes),
+                easy);
     plan->missing_bytes = excess(plan->site.new_bytes, plan->made_bytes);
     if (!plan->missing_bytes || !supply->move)
         return !plan->missing_bytes;
@@ -144,7 +150,7 @@ static bool choose_pages(struct plan *plan, const struct supply *supply)
  */
 static bool choose(struct plan *plan, const struct supply *supply)
 {
-    plan->rule = policy_pages(&plan->commons->usage, plan->want->bytes);
+    plan->rule = page_rule_for(plan->commons, plan->want);
     if (plan->filter.any_page)
         plan->rule.most_bytes = UINT64_MAX;
     choose_site(plan, 0);
@@ -301,7 +307,8 @@ static void publish_block(struct plan *plan, struct grant *grant)
         range_to_hole(commons, range_split(commons, plan->middle, end));
     if (plan->after)
         range_absorb(commons, plan->middle);
-    if (plan->site.block.address > plan->site.start) { /* then it reaches the hole above, and nothing was cut */
+    if (plan->site.block.address >
+        plan->site.start) { /* then it reaches the hole above, and nothing was cut */
         range = range_split(commons, plan->middle, plan->site.block.address);
         range_to_hole(commons, plan->middle);
     }
@@ -369,8 +376,8 @@ static struct range *adopt_region(struct commons *commons, struct region *region
     return range;
 }
 
-/* Threads that start together would each reserve a region, and so cut the heap into many. While one is at it the
- * others only pause, and then look again. */
+/* Threads that start together would each reserve a region, and so cut the heap into many. While one is at it
+ * the others only pause, and then look again. */
 static forebay_status add_addresses(struct commons *commons, const struct want *want, uint64_t bytes)
 {
     struct region *region = NULL;
@@ -378,7 +385,8 @@ static forebay_status add_addresses(struct commons *commons, const struct want *
     uint64_t wish_bytes = policy_reservation_bytes(&commons->usage, *reserved_bytes, bytes);
     bool is_first = !atomic_exchange(&commons->reserving, true);
     commons_unlock(commons);
-    forebay_status status = is_first ? backing_reserve(commons->backing, bytes, wish_bytes, &region) : FOREBAY_OK;
+    forebay_status status =
+        is_first ? backing_reserve(commons->backing, bytes, wish_bytes, &region) : FOREBAY_OK;
     for (unsigned step = 0; !is_first && atomic_load(&commons->reserving); step++)
         back_off(step);
     commons_lock(commons);
@@ -472,7 +480,8 @@ forebay_status commons_supply(struct commons *commons, const struct want *want, 
         if (again) /* the lock was let go */
             status = take_locked(commons, want, filter, grant);
     }
-    if (status == FOREBAY_E_OUT_OF_MEMORY && (!has_pages || supply->no_addresses) && !commons->facts->needs_pages) {
+    if (status == FOREBAY_E_OUT_OF_MEMORY && (!has_pages || supply->no_addresses) &&
+        !commons->facts->needs_pages) {
         status = add_chunk(commons, want, supply);
         if (!status)
             status = take_locked(commons, want, &(struct filter){filter->own, filter->others, true}, grant);

@@ -9,12 +9,11 @@
 #define QUANTUM_SHIFT 8
 #define MAX_BLOCK_BYTES ((uint64_t)1 << 42)
 
-/* Small and medium blocks come from their lane's heap, in spans apart from each other, so that a small one cannot
- * pin the middle of a hole. A large block comes from the commons: its kernels take far longer than that lock. */
+/* Small and medium blocks come from their lane's heap, in spans apart from each other, so that a small one
+ * cannot pin the middle of a hole. A large block comes from the commons: its kernels take far longer than
+ * that lock. */
 #define MEDIUM_BYTES MIB
-#ifndef LARGE_BYTES
 #define LARGE_BYTES (8 * MIB)
-#endif
 
 /* The size bands of a heap. */
 enum band { BAND_SMALL, BAND_MEDIUM, BANDS };

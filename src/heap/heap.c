@@ -231,7 +231,8 @@ void heap_size_classes(struct heap *heap, uint64_t class_bytes)
 struct block *heap_add_span(struct heap *heap, uint64_t address, uint64_t bytes, uint64_t seq, enum band band)
 {
     struct block *block = new_record(heap);
-    *block = (struct block){.address = address, .bytes = bytes, .seq = seq, .number = block->number, .band = (uint8_t)band};
+    *block = (struct block){
+        .address = address, .bytes = bytes, .seq = seq, .number = block->number, .band = (uint8_t)band};
     heap->held_bytes[band] += bytes;
     bins_insert(&heap->bins[block->band], block);
     return block;

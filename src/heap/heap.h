@@ -1,9 +1,10 @@
-/* A heap carves small and medium blocks from the spans of addresses that it has been given, and finds them by address.
+/* A heap carves small and medium blocks from the spans of addresses that it has been given, and finds them by
+ * address.
  *
- * A freed small block first goes to the cache of its size class, unmerged, where the next request of about its size
- * finds it. When that is full, the block merges with its free neighbours and goes in the bins. Every free
- * block carries one number, seq; a merged block carries the highest of its parts, and the caches the highest
- * that they have seen. A heap has no lock of its own. Its entries move only in heap_make_room. */
+ * A freed small block first goes to the cache of its size class, unmerged, where the next request of about
+ * its size finds it. When that is full, the block merges with its free neighbours and goes in the bins. Every
+ * free block carries one number, seq; a merged block carries the highest of its parts, and the caches the
+ * highest that they have seen. A heap has no lock of its own. Its entries move only in heap_make_room. */
 #ifndef FOREBAY_HEAP_HEAP_H
 #define FOREBAY_HEAP_HEAP_H
 
@@ -24,7 +25,7 @@ struct heap {
     size_t spares;
 
     uint64_t held_bytes[BANDS]; /* in its spans */
-    uint64_t class_bytes; /* see heap_size_classes */
+    uint64_t class_bytes;       /* see heap_size_classes */
     uint64_t cached_seq;
     struct class_cache {
         uint32_t top; /* the slot of its newest block's entry, which links to the next; or BARE_SLOT */
@@ -142,7 +143,8 @@ bool heap_flush_classes(struct heap *heap, uint64_t least_bytes);
 /* ---- Spans ---- */
 
 /* The heap must have room. Returns the free block that the span is, whose record stays the span's first. */
-struct block *heap_add_span(struct heap *heap, uint64_t address, uint64_t bytes, uint64_t seq, enum band band);
+struct block *heap_add_span(struct heap *heap, uint64_t address, uint64_t bytes, uint64_t seq,
+                            enum band band);
 /* Makes a live block of the start of that one, as heap_take does. */
 uint64_t heap_carve(struct heap *heap, struct block *block, uint64_t bytes, uint64_t requested_bytes);
 /* Each takes a block out of the heap, which splits its span: a free one, and a claimed one. */

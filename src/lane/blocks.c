@@ -314,7 +314,8 @@ static forebay_status claim(struct lanes *lanes, const struct found *found, size
     if (needs_set && !stamp_set_reserve(&freeing->item.more, other_count))
         return fail_host_memory();
     if (found->entry)
-        return inbox_claim(found->owner, found->entry, freeing->release->freer && freeing->release->freer != found->owner);
+        return inbox_claim(found->owner, found->entry,
+                           freeing->release->freer && freeing->release->freer != found->owner);
     commons_set_live(lanes->commons, found->large, false);
     return FOREBAY_OK;
 }

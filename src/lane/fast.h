@@ -30,8 +30,8 @@ enum activity {
 struct lane {
     /* Guarded by lock. The fast path needs this one cache line. */
     OWN_LINE struct lock lock;
-    /* Other lanes may claim its entries without its lock, so its own frees must pay for an atomic exchange. The
-     * first foreign free sets this. */
+    /* Other lanes may claim its entries without its lock, so its own frees must pay for an atomic exchange.
+     * The first foreign free sets this. */
     bool is_shared;
     uint64_t key;        /* see lane_key; 0 while the lane is spare. Written under the table's lock too */
     uint64_t live_bytes; /* less the claims' freed bytes, as far as they are folded in */
@@ -48,8 +48,8 @@ struct lane {
     uint64_t large_bytes;      /* of the live ones */
     uint64_t folded_bytes;     /* of the claims' freed bytes */
     uint64_t away_bytes;       /* of its heap, freed and not yet back */
-    uint64_t queued_bytes; /* of other lanes' blocks, that it has freed by the usual foreign free */
-    uint64_t reported_bytes; /* what it has added to the commons' count of small live bytes, modulo 2^64 */
+    uint64_t queued_bytes;     /* of other lanes' blocks, that it has freed by the usual foreign free */
+    uint64_t reported_bytes;   /* what it has added to the commons' count of small live bytes, modulo 2^64 */
     uint64_t unrecorded_bytes; /* in the commons, behind its clock's event unrecorded_seq */
     uint64_t unrecorded_seq;
     bool has_side_stamps;   /* a graph's: it has freed a block that another stream of its capture used */
@@ -57,13 +57,13 @@ struct lane {
     size_t queue_start;
     uint64_t queue_bytes;
 
-    /* What other lanes' frees write, behind two locks of their own so that they keep off the owner's cache lines. The
-     * heap's entries move only under the first of these too. */
+    /* What other lanes' frees write, behind two locks of their own so that they keep off the owner's cache
+     * lines. The heap's entries move only under the first of these too. */
     OWN_LINE struct {
         struct lock lock;
-        bool is_open;                  /* a copy of is_shared */
-        size_t outstanding;            /* blocks that are freed and not yet collected; the inbox has room for all */
-        size_t room;                   /* a copy of the inbox's capacity */
+        bool is_open;       /* a copy of is_shared */
+        size_t outstanding; /* blocks that are freed and not yet collected; the inbox has room for all */
+        size_t room;        /* a copy of the inbox's capacity */
         _Atomic uint64_t freed_blocks; /* by the usual foreign free; read with no lock */
         _Atomic uint64_t freed_bytes;
     } claims;
@@ -168,7 +168,8 @@ ALWAYS_INLINE uint64_t lane_free(struct lane *lane, uint64_t address, bool large
     struct entry *entry = table_find(&lane->heap.table, address);
     if (unlikely(!entry))
         return lane_free_unlisted(lane, address, large_too);
-    if (unlikely(lane->is_shared ? !entry_claim(entry, BLOCK_HAS_USES) : !entry_claim_alone(entry, BLOCK_HAS_USES)))
+    if (unlikely(lane->is_shared ? !entry_claim(entry, BLOCK_HAS_USES)
+                                 : !entry_claim_alone(entry, BLOCK_HAS_USES)))
         return 0;
     uint64_t requested_bytes = entry->extra;
     uint64_t live_bytes = round_up(requested_bytes, QUANTUM_BYTES);

@@ -39,7 +39,8 @@ static struct want want_locked(struct lane *lane, const struct request *request)
     if (request->bytes < LARGE_BYTES) {
         struct usage usage = lane_report(lane);
         heap_size_classes(&lane->heap, policy_class_bytes(&usage, lane->heap.held_bytes[BAND_SMALL]));
-        want.span_bytes = policy_span_bytes(&usage, lane->heap.held_bytes[band_of(request->bytes)], request->bytes);
+        want.span_bytes =
+            policy_span_bytes(&usage, lane->heap.held_bytes[band_of(request->bytes)], request->bytes);
     }
     return want;
 }
@@ -75,7 +76,8 @@ static uint64_t accept_span(struct lane *lane, const struct request *request, co
     uint64_t live_bytes = round_up(request->requested_bytes, QUANTUM_BYTES);
     if (!lane_make_room(lane) || !lanes_set_owner(lane->lanes, grant->extent, lane))
         return 0;
-    struct block *span = heap_add_span(&lane->heap, grant->extent.address, grant->extent.bytes, grant->seq, band_of(request->bytes));
+    struct block *span = heap_add_span(&lane->heap, grant->extent.address, grant->extent.bytes, grant->seq,
+                                       band_of(request->bytes));
     *grant->first_block = span;
     count_grant(lane, grant);
     lane_count_alloc(lane, live_bytes);

@@ -137,7 +137,9 @@ bool lane_reuse_joined(struct lane *lane, bool (*is_joined)(CUstream), CUstream 
 
 /* Brings a lane to the notice of the next scavenging. Call it after a change that others may gain by. */
 void lane_activate(struct lane *lane);
-/* Looks at the lanes that have had something to give since the last time. One that is not running gives up its cache, and so does needy, which may be NULL, since that has not served it. Any other gives what is past its budget. Needs the context entered. */
+/* Looks at the lanes that have had something to give since the last time. One that is not running gives up
+ * its cache, and so does needy, which may be NULL, since that has not served it. Any other gives what is past
+ * its budget. Needs the context entered. */
 void lanes_scavenge(struct lanes *lanes, struct lane *needy, struct stamp_memo *unfinished);
 /* Takes every free byte from every lane, whatever its stamps. False when host memory ran out on the way. */
 bool lanes_drain(struct lanes *lanes, bool *any);

@@ -148,8 +148,8 @@ bool lane_give(struct lane *lane, uint64_t keep_bytes, bool scraps);
 forebay_status inbox_claim(struct lane *lane, struct entry *entry, bool foreign);
 /* Needs no lock. */
 void inbox_add(struct lane *lane, struct pending_free item);
-/* Puts each block that has arrived in the heap, or if it is still behind others, in the commons. False when some are
- * left for want of host memory. */
+/* Puts each block that has arrived in the heap, or if it is still behind others, in the commons. False when
+ * some are left for want of host memory. */
 bool inbox_collect(struct lane *lane);
 
 /* Of a free whose one other stamp is on this lane's clock. False when host memory is out. */

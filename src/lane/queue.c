@@ -76,8 +76,7 @@ static bool bring_home(struct lane *lane, struct pending_free *item)
     if (likely(!stamp_set_count(item->more))) {
         heap_put(&lane->heap, entry, seq);
         lane->credit_bytes -= (int64_t)live_bytes;
-    } else if (lane_give_block(lane, heap_record(&lane->heap, entry), seq,
-                              item->more)) {
+    } else if (lane_give_block(lane, heap_record(&lane->heap, entry), seq, item->more)) {
         heap_remove_claimed(&lane->heap, entry);
     } else {
         return false;

@@ -72,7 +72,8 @@ struct lane_snapshot lane_snapshot(struct lane *lane)
     /* The ready lane has no stream that could park or be destroyed, so it has nothing to earn. */
     struct lane_snapshot snapshot = {.calls = lane->name.kind == FOREBAY_LANE_READY ? UINT64_MAX
                                                                                     : lane_calls(lane),
-                                     .live_bytes = lane->live_bytes, .small_bytes = lane_small_bytes(lane)};
+                                     .live_bytes = lane->live_bytes,
+                                     .small_bytes = lane_small_bytes(lane)};
     roster_lock(lanes);
     snapshot.other_lanes = lanes->active_count - (atomic_load(&lane->activity) == LANE_ACTIVE);
     snapshot.headroom = lanes->outlook.headroom;

@@ -33,7 +33,8 @@ static uint64_t scavenge(struct lane *lane)
         clock_ask(&lane->clock);
     if (!running)
         put_to_rest(lane, false);
-    uint64_t headroom_bytes = running ? policy_lane_headroom_bytes(lane->seen_calls, lane_small_bytes(lane)) : 0;
+    uint64_t headroom_bytes =
+        running ? policy_lane_headroom_bytes(lane->seen_calls, lane_small_bytes(lane)) : 0;
     lane_unlock(lane);
     return headroom_bytes;
 }

@@ -89,7 +89,9 @@ bool lane_give(struct lane *lane, uint64_t keep_bytes, bool scraps)
     for (int band = BANDS - 1; band >= 0; band--) {
         if (band == BAND_SMALL && lane_cached_bytes(lane) > keep_bytes)
             heap_flush_classes(&lane->heap, 0);
-        for (struct block *block; lane_cached_bytes(lane) > keep_bytes && (block = bins_highest(&lane->heap.bins[band])) && block->bytes >= least_bytes;) {
+        for (struct block *block; lane_cached_bytes(lane) > keep_bytes &&
+                                  (block = bins_highest(&lane->heap.bins[band])) &&
+                                  block->bytes >= least_bytes;) {
             if (!lane_give_block(lane, block, block->seq, NULL))
                 return false;
             heap_remove_free(&lane->heap, block);

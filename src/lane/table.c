@@ -209,8 +209,9 @@ static bool is_empty(const struct lane *lane)
  * finishes the clock first and closes it last, and until then it is still writing to the lane. */
 static bool is_needless(struct lane *lane)
 {
-    return is_empty(lane) && !heap_held_bytes(&lane->heap) && !lane->queue.count && !atomic_load(&lane->pins) &&
-           !atomic_load(&lane->references) && stamp_is_done(clock_newest(&lane->clock)) &&
+    return is_empty(lane) && !heap_held_bytes(&lane->heap) && !lane->queue.count &&
+           !atomic_load(&lane->pins) && !atomic_load(&lane->references) &&
+           stamp_is_done(clock_newest(&lane->clock)) &&
            (lane->name.kind != FOREBAY_LANE_GRAPH || clock_is_closed(&lane->clock));
 }
 

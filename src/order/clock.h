@@ -45,7 +45,7 @@ struct clock {
     struct mutex recording;
     /* Both are set before the clock is shared. */
     struct event_stock *stock; /* or NULL */
-    size_t number; /* among the clocks that share the stock */
+    size_t number;             /* among the clocks that share the stock */
 };
 
 struct stamp {

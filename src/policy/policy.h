@@ -13,7 +13,7 @@ struct usage {
     uint64_t mapped_bytes;
     uint64_t taken_bytes; /* out of the commons: large blocks, and the lanes' spans */
     uint64_t live_bytes;
-    uint64_t large_ranges; /* large blocks, and spans of medium ones */
+    uint64_t large_ranges;      /* large blocks, and spans of medium ones */
     uint64_t peak_bytes;        /* of live bytes, since the last trim */
     uint64_t recent_peak_bytes; /* the same, but it fades as more is allocated */
 };
@@ -23,7 +23,8 @@ struct usage {
 /* What a running lane adds to the default headroom. */
 uint64_t policy_lane_headroom_bytes(uint64_t calls, uint64_t small_bytes);
 /* lanes_bytes is the sum of those. */
-uint64_t policy_headroom_bytes(struct option_size option, bool has_limit, uint64_t peak_bytes, uint64_t lanes_bytes);
+uint64_t policy_headroom_bytes(struct option_size option, bool has_limit, uint64_t peak_bytes,
+                               uint64_t lanes_bytes);
 /* How much may be mapped so that a request need not wait for another stream. */
 uint64_t policy_overlap_bytes(struct option_size option, uint64_t peak_bytes, uint64_t request_bytes);
 /* How much may lie behind explicit streams that are idle or destroyed before a context fence reaches it. */
@@ -37,7 +38,7 @@ struct lane_snapshot {
     uint64_t calls;
     uint64_t live_bytes;
     uint64_t small_bytes; /* of those */
-    size_t other_lanes; /* that are active */
+    size_t other_lanes;   /* that are active */
     struct option_size headroom;
     uint64_t release_threshold_bytes;
 };
@@ -55,7 +56,7 @@ struct budget policy_budget(const struct usage *usage, const struct lane_snapsho
 uint64_t policy_batch_weight_bytes(uint64_t bytes);
 
 /* The least free block that is worth giving back before memory is short. */
-uint64_t policy_least_gift_bytes(uint64_t small_live_bytes);
+uint64_t policy_least_gift_bytes(uint64_t live_bytes);
 /* How much a lane takes for a request, given what its heap holds in that size band. */
 uint64_t policy_span_bytes(const struct usage *usage, uint64_t held_bytes, uint64_t request_bytes);
 /* For heap_size_classes. */
@@ -73,7 +74,7 @@ struct page_rule policy_pages(const struct usage *usage, uint64_t request_bytes)
 uint64_t policy_chunk_bytes(const struct usage *usage, uint64_t request_bytes, bool small);
 uint64_t policy_reservation_bytes(const struct usage *usage, uint64_t reserved_bytes, uint64_t request_bytes);
 
-/* Brings the recent peak up to date after a block of this size has been taken. */
-void policy_note_take(struct usage *usage, uint64_t bytes);
+/* The recent peak, after that many more bytes have been taken from the commons. */
+uint64_t policy_recent_peak_bytes(const struct usage *usage, uint64_t taken_bytes);
 
 #endif

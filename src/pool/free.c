@@ -30,8 +30,8 @@ static void record_for(struct release *release, struct lane *lane, CUstream aliv
     streams_record_if_alive(&((struct careful_free *)release)->pool->streams, lane, alive);
 }
 
-/* An alloc comes before its caller's kernels and a free after them, so it is a free that has time to clear up after
- * pages that have moved. */
+/* An alloc comes before its caller's kernels and a free after them, so it is a free that has time to clear up
+ * after pages that have moved. */
 static void maintain_after_free(forebay_pool *pool, struct call *call)
 {
     pool_maintain(pool, call);

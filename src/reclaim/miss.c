@@ -16,7 +16,7 @@ struct miss {
     const struct request *request;
     struct want want;
     struct clock *own;
-    bool can_queue; /* it waits on the GPU; otherwise the host must */
+    bool can_queue;      /* it waits on the GPU; otherwise the host must */
     uint64_t peak_bytes; /* of live bytes, if this request is served; from the first try at growth on */
     struct supply supply;
     struct stamp_memo unfinished;
@@ -93,7 +93,8 @@ static bool try_supply(struct miss *miss, struct filter filter, uint64_t grow_to
 static uint64_t headroom_bytes(const struct miss *miss)
 {
     struct lanes_outlook outlook = lanes_outlook(miss->reclaim->lanes);
-    return min_u64(policy_headroom_bytes(outlook.headroom, miss->reclaim->facts->limit_bytes != UINT64_MAX, miss->peak_bytes, outlook.headroom_bytes), MAX_BLOCK_BYTES);
+    return policy_headroom_bytes(outlook.headroom, miss->reclaim->facts->limit_bytes != UINT64_MAX,
+                                 miss->peak_bytes, outlook.headroom_bytes);
 }
 
 static uint64_t allowance_bytes(const struct miss *miss)

@@ -21,7 +21,8 @@ forebay_status poll_free_pages(struct reclaim *reclaim, struct stamp_memo *unfin
     return commons_unmap_vacated(reclaim->commons, SIZE_MAX, unfinished);
 }
 
-/* The driver keeps a page while its old address is mapped, and other threads may see stamps pass at any time, so this looks at those addresses both before and after.
+/* The driver keeps a page while its old address is mapped, and other threads may see stamps pass at any time,
+ * so this looks at those addresses both before and after.
  */
 static forebay_status release(struct reclaim *reclaim, uint64_t keep_bytes, bool chunks,
                               struct stamp_memo *unfinished)
@@ -54,8 +55,7 @@ static forebay_status trim(struct reclaim *reclaim, uint64_t keep_bytes)
 {
     struct stamp_memo unfinished = {0};
     bool any;
-    if (commons_mapped_bytes(reclaim->commons) <= keep_bytes &&
-        !commons_has_vacated(reclaim->commons))
+    if (commons_mapped_bytes(reclaim->commons) <= keep_bytes && !commons_has_vacated(reclaim->commons))
         return FOREBAY_OK;
     forebay_status status =
         lanes_drain(reclaim->lanes, &any) ? thread_record(reclaim->streams) : fail_host_memory();

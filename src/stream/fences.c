@@ -132,7 +132,7 @@ void streams_tidy(struct streams *streams)
     bool forbidden;
     lanes_scavenge(streams->lanes, NULL, &unfinished);
     if (policy_too_many_dead_lanes(lanes_retire(streams->lanes, &unfinished))) {
- process_may_wait();
+        process_may_wait();
         streams_fence(streams, WIDE_CONTEXT, true, &forbidden);
-}
+    }
 }
