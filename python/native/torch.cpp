@@ -128,12 +128,13 @@ FOREBAY_API void forebay_torch_free(void *ptr, size_t /*bytes*/, int device, for
         std::fprintf(stderr, "forebay: %s\n", forebay_last_error());
 }
 
-// The tensor's memory may be another library's, which PyTorch's own allocator ignores too.
+// PyTorch's own allocator records on the stream at the free, so its callers already keep the stream until
+// then. The tensor's memory may be another library's, which PyTorch's own allocator ignores too.
 FOREBAY_API void forebay_torch_record_stream(void *ptr, forebay_stream stream)
 {
     for (forebay_pool *pool : pools)
         if (pool != nullptr && forebay_block_find(pool, ptr, nullptr, nullptr) == FOREBAY_OK)
-            return check(forebay_use(pool, ptr, stream));
+            return check(forebay_use_alive(pool, ptr, stream));
 }
 
 FOREBAY_API void forebay_torch_empty_cache()

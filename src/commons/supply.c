@@ -88,8 +88,8 @@ static void choose_site(struct plan *plan, uint64_t least_slack_bytes)
     struct site site;
     *best =
         (struct site){.new_bytes = round_up(plan->want->bytes, unit_bytes), .slack_bytes = MAX_BLOCK_BYTES};
-    for (int other = 0; other <= plan->filter.any_page;
-         other++) /* the other kind of region is a last resort */
+    /* The other kind of region is a last resort. */
+    for (int other = 0; other <= plan->filter.any_page; other++)
         for (struct block *gap = plan->commons->gaps[is_small(plan->want) != other];
              gap && !(best->gap && best->new_bytes == unit_bytes); gap = gap->next)
             if (site_at(plan, gap, &site) && site.slack_bytes >= least_slack_bytes &&
@@ -426,7 +426,7 @@ static forebay_status add_chunk(struct commons *commons, const struct want *want
     commons->promised_bytes -= bytes;
     commons->returning_bytes -= bytes - needed;
     commons->totals.transits++;
-    if (status == FOREBAY_E_OUT_OF_MEMORY)
+    if (status == FOREBAY_E_OUT_OF_MEMORY && !supply->no_addresses) /* or else it may be for want of those */
         note_full_device(commons, supply, needed - QUANTUM_BYTES);
     if (!range)
         return status ? status : fail_host_memory();

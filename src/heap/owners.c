@@ -87,7 +87,7 @@ void owners_set(struct owners *owners, uint64_t address, uint64_t bytes, void *o
 
 void *owners_find(const struct owners *owners, uint64_t address)
 {
-    uintptr_t entry = atomic_load_explicit(&owners->root, memory_order_acquire);
+    uintptr_t entry = address >> ROOT_SHIFT ? 0 : atomic_load_explicit(&owners->root, memory_order_acquire);
     for (unsigned shift = ROOT_SHIFT; entry & 1 && shift > QUANTUM_SHIFT;) {
         shift -= OWNERS_BITS;
         entry = atomic_load_explicit(&node_of(entry)->entries[(address >> shift) % OWNERS_FAN],

@@ -125,8 +125,8 @@ bool lane_is_due(struct lane *lane);
 bool lane_maintain(struct lane *lane);
 /* Whether frees wait in its queue for an event that has been recorded. */
 bool lane_has_sent_frees(struct lane *lane);
-/* Sends home those whose event has finished. Needs the context entered. */
-void lane_poll_frees(struct lane *lane, struct stamp_memo *unfinished);
+/* Sends home those whose event has finished, and returns the bytes left. Needs the context entered. */
+uint64_t lane_poll_frees(struct lane *lane, struct stamp_memo *unfinished);
 
 /* Of a graph's lane: if is_joined says that all work captured so far comes before the stream's next, lets it
  * reuse the blocks that other streams of the same capture have used. Returns whether there may be some now.
@@ -139,8 +139,9 @@ bool lane_reuse_joined(struct lane *lane, bool (*is_joined)(CUstream), CUstream 
 void lane_activate(struct lane *lane);
 /* Looks at the lanes that have had something to give since the last time. One that is not running gives up
  * its cache, and so does needy, which may be NULL, since that has not served it. Any other gives what is past
- * its budget. Needs the context entered. */
-void lanes_scavenge(struct lanes *lanes, struct lane *needy, struct stamp_memo *unfinished);
+ * its budget. If the queues hold more than most_queued_bytes, those go too. Needs the context entered. */
+void lanes_scavenge(struct lanes *lanes, struct lane *needy, uint64_t most_queued_bytes,
+                    struct stamp_memo *unfinished);
 /* Takes every free byte from every lane, whatever its stamps. False when host memory ran out on the way. */
 bool lanes_drain(struct lanes *lanes, bool *any);
 

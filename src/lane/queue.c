@@ -233,12 +233,17 @@ bool lane_has_sent_frees(struct lane *lane)
     return stamp.clock && stamp_is_recorded(stamp);
 }
 
-void lane_poll_frees(struct lane *lane, struct stamp_memo *unfinished)
+uint64_t lane_poll_frees(struct lane *lane, struct stamp_memo *unfinished)
 {
-    for (struct stamp stamp; (stamp = oldest_stamp(lane)).clock && stamp_poll_once(unfinished, stamp);) {
+    for (;;) {
+        struct stamp stamp = oldest_stamp(lane);
+        bool finished = stamp.clock && stamp_poll_once(unfinished, stamp);
         lane_lock(lane);
         queue_send(lane, UINT64_MAX);
+        uint64_t bytes = lane->queue_bytes;
         lane_unlock(lane);
+        if (!finished)
+            return bytes;
     }
 }
 

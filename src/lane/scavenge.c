@@ -39,9 +39,18 @@ static uint64_t scavenge(struct lane *lane)
     return headroom_bytes;
 }
 
-void lanes_scavenge(struct lanes *lanes, struct lane *needy, struct stamp_memo *unfinished)
+static void send_all(struct lane *lane)
+{
+    lane_lock(lane);
+    queue_send(lane, 0);
+    lane_unlock(lane);
+}
+
+void lanes_scavenge(struct lanes *lanes, struct lane *needy, uint64_t most_queued_bytes,
+                    struct stamp_memo *unfinished)
 {
     uint64_t headroom_bytes = 0;
+    uint64_t queued_bytes = 0;
     if (needy) {
         lane_activate(needy);
         lane_lock(needy);
@@ -51,7 +60,10 @@ void lanes_scavenge(struct lanes *lanes, struct lane *needy, struct stamp_memo *
     mutex_lock(&lanes->walk_lock);
     lanes->scavengings++;
     EACH_ACTIVE_LANE (lane, lanes)
-        lane_poll_frees(lane, unfinished);
+        queued_bytes += lane_poll_frees(lane, unfinished);
+    if (queued_bytes > most_queued_bytes)
+        EACH_ACTIVE_LANE (lane, lanes)
+            send_all(lane);
     for (struct lane *lane = roster_next(lanes, LANE_ACTIVE, NULL), *next; lane; lane = next) {
         next = roster_next(lanes, LANE_ACTIVE, lane);
         headroom_bytes += scavenge(lane);
@@ -65,11 +77,8 @@ bool lanes_drain(struct lanes *lanes, bool *any)
     bool whole = true;
     *any = false;
     mutex_lock(&lanes->walk_lock);
-    EACH_LANE (lane, lanes) {
-        lane_lock(lane);
-        queue_send(lane, 0);
-        lane_unlock(lane);
-    }
+    EACH_LANE (lane, lanes)
+        send_all(lane);
     EACH_LANE (lane, lanes) {
         lane_lock(lane);
         uint64_t held_bytes = heap_held_bytes(&lane->heap);

@@ -25,6 +25,7 @@ uint64_t lane_cached_bytes(struct lane *lane)
 struct usage lane_report(struct lane *lane)
 {
     uint64_t before = lane->reported_bytes;
+    lane_fold(lane);
     lane->reported_bytes = lane->live_bytes + lane->folded_bytes - lane->large_bytes - lane->queued_bytes;
     return commons_report(lane->lanes->commons, (int64_t)(lane->reported_bytes - before));
 }

@@ -97,6 +97,11 @@ static uint64_t headroom_bytes(const struct miss *miss)
                                  miss->peak_bytes, outlook.headroom_bytes);
 }
 
+static uint64_t most_stranded_bytes(const struct miss *miss)
+{
+    return policy_stranded_bytes(lanes_outlook(miss->reclaim->lanes).headroom, headroom_bytes(miss));
+}
+
 static uint64_t allowance_bytes(const struct miss *miss)
 {
     return round_up(miss->peak_bytes + headroom_bytes(miss), miss->reclaim->facts->unit_bytes);
@@ -154,7 +159,7 @@ static bool try_other_lanes(struct miss *miss)
     if (miss->call->stream != CU_STREAM_PER_THREAD)
         thread_record(streams);
     streams_fence_frees_on_all(streams);
-    lanes_scavenge(miss->reclaim->lanes, miss->lane, &miss->unfinished);
+    lanes_scavenge(miss->reclaim->lanes, miss->lane, most_stranded_bytes(miss), &miss->unfinished);
     streams_tidy(streams);
     return try_finished_work(miss) || try_growth(miss);
 }
@@ -180,9 +185,8 @@ static bool try_stranded_memory(struct miss *miss)
 {
     struct streams *streams = miss->reclaim->streams;
     struct lanes_outlook outlook = lanes_outlook(miss->reclaim->lanes);
-    uint64_t headroom = headroom_bytes(miss);
-    bool for_others = outlook.stranded_other_bytes > policy_stranded_bytes(outlook.headroom, headroom);
-    if (!for_others && outlook.stranded_default_bytes <= headroom)
+    bool for_others = outlook.stranded_other_bytes > most_stranded_bytes(miss);
+    if (!for_others && outlook.stranded_default_bytes <= headroom_bytes(miss))
         return false;
     bool by_context = for_others || streams_fence_policy(streams) == FENCE_CONTEXT;
     bool forbidden = false;
@@ -288,13 +292,10 @@ static bool try_every_byte(struct miss *miss)
 
 static bool refuse(struct miss *miss)
 {
-    const struct backing_facts *facts = miss->reclaim->facts;
-    bool for_addresses =
-        miss->supply.no_addresses && (facts->needs_pages || miss->supply.device_bytes != UINT64_MAX);
-    miss->status = reclaim_refuse(miss->reclaim, miss->request->bytes,
-                                  miss->fence_forbidden ? REFUSED_FENCE
-                                  : for_addresses       ? REFUSED_ADDRESSES
-                                                        : REFUSED_FULL);
+    enum refusal cause = miss->fence_forbidden       ? REFUSED_FENCE
+                         : miss->supply.no_addresses ? REFUSED_ADDRESSES
+                                                     : REFUSED_FULL;
+    miss->status = reclaim_refuse(miss->reclaim, miss->request->bytes, cause);
     return true;
 }
 

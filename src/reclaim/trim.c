@@ -117,7 +117,7 @@ void reclaim_release_idle(struct reclaim *reclaim, uint64_t threshold_bytes)
         !streams_enter(reclaim->streams, &visit)) {
         struct stamp_memo unfinished = {0};
         process_may_wait();
-        lanes_scavenge(reclaim->lanes, NULL, &unfinished);
+        lanes_scavenge(reclaim->lanes, NULL, UINT64_MAX, &unfinished);
         poll_holes(reclaim, &unfinished);
         /* Releasing a chunk waits for the whole device, which is what fence=never rules out. */
         release(reclaim, bytes_to_keep(reclaim, threshold_bytes),

@@ -141,7 +141,7 @@ void streams_tidy(struct streams *streams)
         return;
     struct stamp_memo unfinished = {0};
     bool forbidden;
-    lanes_scavenge(streams->lanes, NULL, &unfinished);
+    lanes_scavenge(streams->lanes, NULL, UINT64_MAX, &unfinished);
     if (policy_too_many_dead_lanes(lanes_retire(streams->lanes, &unfinished))) {
         process_may_wait();
         streams_fence(streams, WIDE_CONTEXT, true, &forbidden);

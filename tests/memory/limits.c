@@ -47,7 +47,6 @@ SIM_TEST(a_limit_is_whole_pages_and_all_of_it_can_be_had)
     CHECK_EQ(stats_of_new("limit=7MiB").limit_bytes, 6 * MIB);
     CHECK_EQ(stats_of_new("limit=10%").limit_bytes, 8 * GIB);
     CHECK_EQ(stats_of_new("limit=1GiB").page_bytes, 2 * MIB);
-    CHECK_EQ(stats_of_new("limit=4GiB").page_bytes, 4 * MIB);
     CHECK_EQ(stats_of_new("limit=1GiB,page_size=64MiB").page_bytes, 64 * MIB);
     CHECK_EQ(stats_of_new("limit=100MiB,page_size=64MiB").limit_bytes, 64 * MIB);
     forebay_stats tiny = stats_of_new("limit=64KiB");

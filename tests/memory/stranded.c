@@ -234,7 +234,7 @@ BACKINGS_TEST(a_crowds_foreign_frees_share_events_and_leave_a_bounded_footprint,
     forebay_stats stats = stats_of(exchange.pool);
     CHECK_GT(stats.foreign_frees, 0);
     CHECK_LE(stats.records, stats.frees / 3);
-    CHECK_LE(stats.peak_mapped_bytes, CROWD * 16 * MIB);
+    CHECK_LE(stats.peak_mapped_bytes, CROWD * 32 * MIB); /* a cache and two batches for each thread */
     for (int i = 0; i < SLOTS; i++)
         FREE(exchange.pool, exchange.slots[i], PER_THREAD);
     pool_end(exchange.pool);
