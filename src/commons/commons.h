@@ -107,8 +107,9 @@ void commons_each_large(struct commons *commons, void (*visit)(const struct larg
 /* ---- The stamps on free memory ---- */
 
 /* Lists recorded stamps, other than own's, that are not known to be finished or unfinished, from the best
- * hole of at least least_bytes upward. Asks for a record on the clock of each stamp that lacks one. */
-size_t commons_list_pending(struct commons *commons, uint64_t least_bytes, const struct clock *own,
+ * hole that is surely long enough for want upward; or with no want, from those that could hold a page. Asks
+ * for a record on the clock of each stamp that lacks one. */
+size_t commons_list_pending(struct commons *commons, const struct want *want, const struct clock *own,
                             const struct stamp_memo *unfinished, struct stamp *stamps, size_t most);
 /* Adds the recorded stamps that keep whole pages from being released. False when host memory is out. */
 bool commons_gather_waits(struct commons *commons, struct stamp_set **waits);

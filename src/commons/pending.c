@@ -10,12 +10,16 @@ static size_t list_once(struct stamp *stamps, size_t count, struct stamp stamp)
     return count + 1;
 }
 
-size_t commons_list_pending(struct commons *commons, uint64_t least_bytes, const struct clock *own,
+size_t commons_list_pending(struct commons *commons, const struct want *want, const struct clock *own,
                             const struct stamp_memo *unfinished, struct stamp *stamps, size_t most)
 {
     size_t count = 0;
     commons_lock(commons);
-    EACH_HOLE (hole, commons, least_bytes) {
+    uint64_t least_bytes = want ? want->bytes + want->alignment - QUANTUM_BYTES : least_page_bytes(commons);
+    struct range *hole = want ? range_of(bins_first(&commons->holes[is_small(want)], least_bytes))
+                              : next_hole(commons, NULL, least_bytes);
+    for (; hole && count < most && !(want && hole->area->for_small != is_small(want));
+         hole = next_hole(commons, hole, least_bytes)) {
         const struct piece *piece =
             hole->node.block.bytes >= least_bytes ? runs_of(commons, hole).piece : NULL;
         for (; piece; piece = piece->next)
@@ -29,8 +33,6 @@ size_t commons_list_pending(struct commons *commons, uint64_t least_bytes, const
                 else
                     clock_ask(stamp.clock);
             }
-        if (count == most)
-            break;
     }
     commons_unlock(commons);
     return count;

@@ -103,6 +103,11 @@ static inline struct extent range_extent(const struct range *range)
     return (struct extent){range->node.block.address, range->node.block.bytes};
 }
 
+static inline uint64_t least_page_bytes(const struct commons *commons)
+{
+    return min_u64(commons->facts->unit_bytes, commons->least_chunk_bytes);
+}
+
 static inline bool is_small(const struct want *want)
 {
     return want->bytes < MEDIUM_BYTES;

@@ -178,7 +178,7 @@ struct range *find_place(struct commons *commons, const struct want *want, const
 void each_free_page(struct commons *commons, const struct filter *filter,
                     bool (*visit)(struct free_page, void *), void *user)
 {
-    EACH_HOLE (hole, commons, min_u64(commons->facts->unit_bytes, commons->least_chunk_bytes)) {
+    EACH_HOLE (hole, commons, least_page_bytes(commons)) {
         struct runs runs = runs_of(commons, hole);
         for (struct extent run, page; next_run(&runs, filter, &run);)
             for (uint64_t address = run.address; address < extent_end(run); address = extent_end(page)) {

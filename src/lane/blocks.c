@@ -371,6 +371,8 @@ forebay_status lanes_free(struct lanes *lanes, struct release *release)
     freeing.item.seq = others.behind_owner ? clock_stamp(&owner->clock) : 0;
     each_other(&others, release, add_stamp, &freeing);
     bool due = put(lanes, &found, &freeing);
+    if (atomic_load(&owner->activity) != LANE_ACTIVE && !lane_live_blocks(owner))
+        atomic_fetch_add(&lanes->changes, 1);
     lane_unlock(owner);
 
     tell_if_due(release, owner, due, NULL);

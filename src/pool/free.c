@@ -75,6 +75,7 @@ static forebay_status free_block(forebay_pool *pool, struct call *call, struct r
             streams_note_free_on_all(&pool->streams);
         if (call && lane_is_due(call->lane))
             maintain_after_free(pool, call);
+        streams_tidy(&pool->streams);
     }
     if (release.open_graph)
         lane_unpin(release.open_graph);

@@ -118,7 +118,7 @@ static bool try_finished_work(struct miss *miss)
         return true;
     for (size_t vain = 0, count;
          vain < MOST_VAIN_POLLS &&
-         (count = commons_list_pending(miss->reclaim->commons, miss->want.bytes, miss->own, &miss->unfinished,
+         (count = commons_list_pending(miss->reclaim->commons, &miss->want, miss->own, &miss->unfinished,
                                        stamps, COUNT_OF(stamps)));) {
         bool progress = false;
         for (size_t i = 0; i < count; i++) {

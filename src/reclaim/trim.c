@@ -7,10 +7,9 @@
 static void poll_holes(struct reclaim *reclaim, struct stamp_memo *unfinished)
 {
     struct stamp stamps[MOST_VAIN_POLLS];
-    uint64_t least_bytes = min_u64(reclaim->facts->unit_bytes, reclaim->facts->limit_bytes / 2);
     for (size_t vain = 0, count;
-         vain < MOST_VAIN_POLLS && (count = commons_list_pending(reclaim->commons, least_bytes, NULL,
-                                                                 unfinished, stamps, COUNT_OF(stamps)));)
+         vain < MOST_VAIN_POLLS &&
+         (count = commons_list_pending(reclaim->commons, NULL, NULL, unfinished, stamps, COUNT_OF(stamps)));)
         for (size_t i = 0; i < count; i++)
             vain += !stamp_poll_once(unfinished, stamps[i]);
 }

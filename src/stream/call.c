@@ -299,7 +299,7 @@ forebay_status call_begin(struct call *call, struct streams *streams, forebay_st
     } else {
         status = begin_on_explicit(call);
     }
-    if (!status && lanes_need_tidying(streams->lanes) && !call_enter(call))
+    if (!status)
         streams_tidy(streams);
     if (status)
         call_end(call);

@@ -137,13 +137,15 @@ void streams_fence_frees_on_all(struct streams *streams)
 
 void streams_tidy(struct streams *streams)
 {
-    if (!lanes_need_tidying(streams->lanes))
+    struct visit visit;
+    bool forbidden;
+    if (!lanes_need_tidying(streams->lanes) || streams_enter(streams, &visit))
         return;
     struct stamp_memo unfinished = {0};
-    bool forbidden;
+    process_may_wait();
     lanes_scavenge(streams->lanes, NULL, UINT64_MAX, &unfinished);
-    if (policy_too_many_dead_lanes(lanes_retire(streams->lanes, &unfinished))) {
-        process_may_wait();
-        streams_fence(streams, WIDE_CONTEXT, true, &forbidden);
-    }
+    if (policy_too_many_dead_lanes(lanes_retire(streams->lanes, &unfinished)) &&
+        !streams_fence(streams, WIDE_CONTEXT, true, &forbidden))
+        lanes_scavenge(streams->lanes, NULL, UINT64_MAX, &unfinished);
+    context_leave(&visit);
 }

@@ -131,7 +131,7 @@ void streams_fence_frees_on_all(struct streams *streams);
 /* Records for a pinned lane on its own stream, if that is known to be alive: alive, or one of the library's.
  */
 void streams_record_if_alive(struct streams *streams, struct lane *lane, CUstream alive);
-/* With the context entered: frees the lanes of streams, threads and graphs that have gone, if it is time to.
+/* Frees the lanes of streams, threads and graphs that have gone, if it is time to.
  */
 void streams_tidy(struct streams *streams);
 
