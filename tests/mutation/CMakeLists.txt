@@ -1,6 +1,6 @@
 # Tests that notice a missing lock, wait or stamp where the others do not. ci/mutate shows which.
-forebay_test(mutation SOURCES intruder.c exclusion.c publication.c late_calls.c parcels.c pinned_graph.c
-             retirement.c crowd.c pauses.c passing_stamps.c
+forebay_test(mutation SOURCES intruder.c exclusion.c publication.c late_calls.c foreign_frees.c pinned_graph.c
+             retirement.c crowd.c pauses.c passing_stamps.c lock_order.c
              LIBRARIES forebay_test_rig forebay_test_looks)
 target_link_options(test_mutation PRIVATE LINKER:--wrap=pthread_mutex_unlock,--wrap=__tsan_atomic8_store)
 

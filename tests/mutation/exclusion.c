@@ -1,7 +1,8 @@
 /* Locks whose loss only a rare schedule would show. Each case stands inside the locked stretch, lets another
  * thread try, and checks that it got nowhere. */
 #include "intruder.h"
-#include "pool/reclaim.h"
+#include "lane/private.h"
+#include "pool/pool.h"
 
 #define PTDS FOREBAY_STREAM_PER_THREAD
 
@@ -64,7 +65,7 @@ static struct lane *start_pool(const char *options)
 {
     stream = test_stream();
     CHECK_OK(forebay_pool_create(options, &pool));
-    return owners_find(&pool->owners, (uintptr_t)allocate());
+    return owners_find(&pool->lanes->owners, (uintptr_t)allocate());
 }
 
 static PFN_cuUserObjectCreate_v11030 real_create;
@@ -87,21 +88,26 @@ SIM_TEST(no_thread_uses_a_graphs_lane_before_it_is_tied_to_the_graph)
     intruder_join();
 }
 
+static void check_waits_for(struct mutex *mutex, void (*action)(void))
+{
+    intruder_start(action);
+    mutex_lock(mutex);
+    check_intruder_is_kept_out();
+    mutex_unlock(mutex);
+    intruder_join();
+}
+
 static struct lane *disowned;
 
 static void disown(void)
 {
-    lanes_disown(pool, disowned);
+    lanes_disown(pool->lanes, disowned);
 }
 
-TEST_EACH(a_lane_is_renamed_under_the_tables_lock_and_its_own, TEST_SIM_ONLY, 2)
+SIM_TEST(a_lane_leaves_the_table_under_the_tables_lock)
 {
     disowned = start_pool("");
-    intruder_start(disown);
-    test_variant ? lock_take(&disowned->lock) : (void)pthread_mutex_lock(&pool->table.lock);
-    check_intruder_is_kept_out();
-    test_variant ? lock_release(&disowned->lock) : (void)pthread_mutex_unlock(&pool->table.lock);
-    intruder_join();
+    check_waits_for(&pool->lanes->table_lock, disown);
 }
 
 static void be_refused(void)
@@ -114,23 +120,14 @@ SIM_TEST(the_end_of_one_countdown_to_refusal_does_not_cancel_the_next)
 {
     start_pool("fail_nth=2");
     intruder_start(be_refused);
-    pthread_mutex_lock(&pool->lock); /* as forebay_pool_configure does */
+    mutex_lock(&pool->settings_lock); /* as forebay_pool_configure does */
     check_intruder_is_kept_out();
     while (atomic_load(&pool->calls_to_refusal))
         test_sleep_ms(1);
     atomic_store(&pool->calls_to_refusal, 1);
-    pthread_mutex_unlock(&pool->lock);
+    mutex_unlock(&pool->settings_lock);
     intruder_join();
     be_refused();
-}
-
-static void check_waits_for_the_pools_lock(void (*action)(void))
-{
-    intruder_start(action);
-    pthread_mutex_lock(&pool->lock);
-    check_intruder_is_kept_out();
-    pthread_mutex_unlock(&pool->lock);
-    intruder_join();
 }
 
 static void change_headroom(void)
@@ -143,26 +140,10 @@ static void clear_handler(void)
     CHECK_OK(forebay_pool_set_oom_handler(pool, NULL, NULL));
 }
 
-TEST_EACH(settings_change_under_the_pools_lock, TEST_SIM_ONLY, 2)
+TEST_EACH(settings_change_under_their_lock, TEST_SIM_ONLY, 2)
 {
     start_pool("");
-    check_waits_for_the_pools_lock(test_variant ? change_headroom : clear_handler);
-}
-
-static void look_for_a_hole(void)
-{
-    CHECK(census_hole_may_open(pool, 256));
-}
-
-SIM_TEST(a_look_at_other_threads_blocks_takes_their_lanes_locks)
-{
-    struct lane *lane = start_pool("");
-    atomic_store(&pool->crowded, true);
-    intruder_start(look_for_a_hole);
-    lock_take(&lane->lock);
-    check_intruder_is_kept_out();
-    lock_release(&lane->lock);
-    intruder_join();
+    check_waits_for(&pool->settings_lock, test_variant ? change_headroom : clear_handler);
 }
 
 static void destroy(void)
@@ -170,62 +151,17 @@ static void destroy(void)
     CHECK_OK(forebay_pool_destroy(pool));
 }
 
-static forebay_status check_stays_open(forebay_pool *visited)
-{
-    check_intruder_is_kept_out();
-    CHECK(!(pool_care(visited) & CARE_CLOSING));
-    return FOREBAY_OK;
-}
-
-SIM_TEST(a_pool_is_marked_as_closing_under_the_registrys_lock)
-{
-    start_pool("");
-    intruder_start(destroy);
-    CHECK_OK(registry_each(check_stays_open));
-    intruder_join();
-}
-
-SIM_TEST(a_destroy_rearms_each_lane_under_its_lock)
+SIM_TEST(a_destroy_makes_each_lane_due_under_its_lock)
 {
     struct lane *lane = start_pool("");
-    lane->low_water_bytes = 0;
+    lane->credit_bytes = 0;
     intruder_start(destroy);
-    lock_take(&lane->lock);
+    lane_lock(lane);
     check_intruder_is_kept_out();
-    CHECK_EQ(lane->low_water_bytes, 0);
-    lock_release(&lane->lock);
+    CHECK(lane->credit_bytes == 0);
+    lane_unlock(lane);
     intruder_join();
-    CHECK_EQ(lane->low_water_bytes, UINT64_MAX);
-}
-
-static void release_lost(void)
-{
-    pool_release_lost(pool);
-}
-
-SIM_TEST(a_lost_pool_gives_back_its_pages_under_its_lock)
-{
-    start_pool("");
-    test_reset_device(0);
-    check_waits_for_the_pools_lock(release_lost);
-}
-
-static void fence_ready_lane(void)
-{
-    fence_all_frees(pool);
-}
-
-SIM_TEST(a_wide_fence_reads_a_lanes_kind_under_its_lock)
-{
-    start_pool("");
-    struct stamp stamp = {&pool->ready->clock, clock_stamp(&pool->ready->clock)};
-    intruder_start(fence_ready_lane);
-    lock_take(&pool->ready->lock);
-    check_intruder_is_kept_out();
-    CHECK(!stamp_is_recorded(stamp));
-    lock_release(&pool->ready->lock);
-    intruder_join();
-    CHECK(stamp_is_recorded(stamp));
+    CHECK(lane->credit_bytes < 0);
 }
 
 /* ---- The cache, which asks under its lock whether an idle stream is capturing ---- */

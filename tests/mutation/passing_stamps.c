@@ -1,5 +1,6 @@
-/* Other threads record and finish stamps without the pool's lock, so two looks at one stamp within a call can
- * disagree. A case lets one stream move on after each look in turn. */
+/* Other threads record and finish stamps with no lock of the pool's, so two looks at one stamp within a call
+ * can disagree. A case lets one stream move on after each look in turn. */
+#include "lane/private.h"
 #include "looks.h"
 #include "pool/pool.h"
 #include "rig.h"
@@ -47,12 +48,12 @@ static void *scatter(forebay_pool *pool)
     void *blocks[PAGES];
     for (size_t i = 0; i < PAGES; i++) {
         CHECK_OK(forebay_alloc(pool, PAGE, freers[i % STREAMS].stream, &blocks[i]));
-        struct lane *lane = owners_find(&pool->owners, (uintptr_t)blocks[i]);
-        lane->eager_frees = 0;
+        struct lane *lane = owners_find(&pool->lanes->owners, (uintptr_t)blocks[i]);
         freers[i % STREAMS].clock = &lane->clock;
     }
     for (size_t i = 0; i < PAGES; i++) {
         CHECK_CUDA(forebay_sim_access(freers[i % STREAMS].stream, blocks[i], PAGE, true));
+        lane_of_clock(freers[i % STREAMS].clock)->credit_bytes = INT32_MAX; /* so that it does not record */
         if (i != KEPT_PAGE)
             CHECK_OK(forebay_free(pool, blocks[i], freers[i % STREAMS].stream));
     }

@@ -1,5 +1,6 @@
 /* Atomics that are the only order between two threads. ThreadSanitizer reports a race if one is relaxed. */
 #include "intruder.h"
+#include "lane/private.h"
 #include "pool/pool.h"
 
 static struct clock lone_clock;
@@ -57,7 +58,7 @@ SIM_TEST(a_dropped_reference_passes_on_what_its_freer_did)
     CHECK_OK(forebay_pool_create("", &pool));
     CHECK_OK(forebay_alloc(pool, 256, FOREBAY_STREAM_LEGACY, &used_block));
     CHECK_OK(forebay_use(pool, used_block, test_stream()));
-    struct lane *user = atomic_load(&pool->lanes);
+    struct lane *user = lanes_newest(pool->lanes);
     CHECK_EQ(atomic_load(&user->references), 1);
     intruder_start(free_used_block);
     intruder_let_in();
@@ -74,13 +75,13 @@ static void check_destroy_frees_the_pool(void)
 
 static void end_call(void)
 {
-    lane_unpin(pool->ready);
+    lane_unpin(streams_ready_lane(&pool->streams));
 }
 
 SIM_TEST(a_pool_is_freed_after_the_last_call_that_pinned_it)
 {
     CHECK_OK(forebay_pool_create("initial=2MiB", &pool));
-    lane_pin(pool->ready);
+    lane_pin(streams_ready_lane(&pool->streams));
     intruder_start(end_call);
     intruder_let_in();
     check_destroy_frees_the_pool();

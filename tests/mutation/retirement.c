@@ -1,4 +1,7 @@
 /* A lane that holds nothing may be retired at any moment, even as its thread enters it. */
+#include "base/host.h"
+#include "lane/private.h"
+#include "pool/pool.h"
 #include "test.h"
 
 #include <pthread.h>
@@ -36,4 +39,33 @@ SIM_TEST(a_lane_can_be_retired_while_its_thread_keeps_calling)
     atomic_store(&trimmed, true);
     CHECK_EQ(pthread_join(thread, NULL), 0);
     CHECK_OK(forebay_pool_validate(pool));
+}
+
+/* A graph's callback stores done and then recorded. The case makes the first store itself, which is how
+ * things stand while the callback's thread is paused between the two. */
+SIM_TEST(a_lane_and_its_pool_outlast_a_graphs_callback_that_is_half_done)
+{
+    CUstream stream = test_stream();
+    CUgraph graph = NULL;
+    void *block = NULL;
+    CHECK_OK(forebay_pool_create(NULL, &pool));
+    CHECK_CUDA(driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    CHECK_OK(forebay_alloc(pool, 256, stream, &block));
+    struct clock *clock = lane_clock(owners_find(&pool->lanes->owners, (uintptr_t)block));
+    CHECK_OK(forebay_free(pool, block, stream));
+    CHECK_CUDA(driver.cuStreamEndCapture(stream, &graph));
+    atomic_store(&clock->done, atomic_load(&clock->next));
+
+    CHECK_OK(forebay_pool_trim(pool, 0));
+    lanes_retire(pool->lanes, &(struct stamp_memo){0});
+    CHECK_EQ(forebay_sim_read(FOREBAY_SIM_MAPPED_BYTES), 0); /* so nothing else keeps the pool */
+    CHECK(lanes_have_graphs(pool->lanes));
+    uint64_t lanes_bytes = atomic_load(&pool->lanes->count) * sizeof(struct lane);
+    uint64_t before_bytes = host_bytes_in_use();
+    CHECK_OK(forebay_pool_destroy(pool));
+    CHECK_GT(host_bytes_in_use(), before_bytes - lanes_bytes);
+
+    CHECK_CUDA(driver.cuGraphDestroy(graph));
+    registry_reap();
+    CHECK_LE(host_bytes_in_use(), before_bytes - lanes_bytes);
 }

@@ -3,7 +3,7 @@
 
 enum { BLOCK_BYTES = 4096, BLOCKS = 2 * MIB / BLOCK_BYTES };
 
-SIM_TEST(a_parcel_that_its_lane_has_waited_for_is_not_idle_to_others)
+SIM_TEST(a_foreign_free_that_its_lane_has_waited_for_is_not_idle_to_others)
 {
     static void *blocks[BLOCKS];
     forebay_pool *pool = NULL;
@@ -31,7 +31,7 @@ SIM_TEST(a_parcel_that_its_lane_has_waited_for_is_not_idle_to_others)
     test_expect(third, taken, BLOCK_BYTES, 2);
 }
 
-SIM_TEST(parcels_behind_a_finished_event_come_home_while_a_later_one_is_unfinished)
+SIM_TEST(foreign_frees_behind_a_finished_event_come_home_while_a_later_one_is_unfinished)
 {
     static void *blocks[BLOCKS];
     forebay_pool *pool = NULL;
