@@ -110,7 +110,7 @@ void bounds_pass_tasks(enum passer passer, size_t bytes, uint64_t graph_bytes)
 {
     static void (*const passes[PASSERS])(struct task *) = {pass_thread, pass_stream, pass_user, pass_graph};
     struct task task = {.bytes = bytes};
-    for (int i = 0; i < TASKS; i++) {
+    for (int i = 0; i < TASKS / 2 + scaled(TASKS / 2); i++) {
         bounds_before_alloc(bytes, graph_bytes);
         passes[passer](&task);
         bounds_after_alloc(passer == PASSING_GRAPHS && i == 0);
