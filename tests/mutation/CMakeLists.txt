@@ -1,8 +1,8 @@
 # Tests that notice a missing lock, wait or stamp where the others do not. ci/mutate shows which.
 forebay_test(mutation SOURCES intruder.c exclusion.c publication.c late_calls.c foreign_frees.c pinned_graph.c
-             retirement.c crowd.c pauses.c passing_stamps.c lock_order.c
+             retirement.c crowd.c pauses.c passing_stamps.c lock_order.c double_free.c sudden_captures.c
              LIBRARIES forebay_test_rig forebay_test_looks)
-target_link_options(test_mutation PRIVATE LINKER:--wrap=pthread_mutex_unlock,--wrap=__tsan_atomic8_store)
+target_link_options(test_mutation PRIVATE LINKER:--wrap=pthread_mutex_unlock,--wrap=__tsan_atomic8_store,--wrap=host_reserve)
 
 # The model has no code of the pool in it, so a sanitizer's build would only check it again.
 if(NOT FOREBAY_SANITIZE)

@@ -58,7 +58,7 @@ SIM_TEST(a_dropped_reference_passes_on_what_its_freer_did)
     CHECK_OK(forebay_pool_create("", &pool));
     CHECK_OK(forebay_alloc(pool, 256, FOREBAY_STREAM_LEGACY, &used_block));
     CHECK_OK(forebay_use(pool, used_block, test_stream()));
-    struct lane *user = lanes_newest(pool->lanes);
+    struct lane *user = pool->lanes->all;
     CHECK_EQ(atomic_load(&user->references), 1);
     intruder_start(free_used_block);
     intruder_let_in();
