@@ -113,12 +113,6 @@ static inline bool is_small(const struct want *want)
     return want->bytes < MEDIUM_BYTES;
 }
 
-static inline struct page_rule page_rule_for(const struct commons *commons, const struct want *want)
-{
-    return policy_pages(&commons->usage,
-                        is_small(want) ? want->bytes : max_u64(want->bytes, want->span_bytes));
-}
-
 static inline bool range_is(const struct block *block, enum range_state state)
 {
     return block && block->state == state;

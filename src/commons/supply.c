@@ -150,7 +150,7 @@ static bool choose_pages(struct plan *plan, const struct supply *supply)
  */
 static bool choose(struct plan *plan, const struct supply *supply)
 {
-    plan->rule = page_rule_for(plan->commons, plan->want);
+    plan->rule = policy_pages(&plan->commons->usage, plan->want->bytes);
     if (plan->filter.any_page)
         plan->rule.most_bytes = UINT64_MAX;
     choose_site(plan, 0);

@@ -153,6 +153,14 @@ uint64_t policy_class_bytes(const struct usage *usage, uint64_t held_bytes)
 
 /* ---- Pages ---- */
 
+/* A new pool's first requests come all at once, while the GPU has nothing to do, so its pages may be larger
+ * than they are. That ends before such pages could be more than a few hundredths of the pool. */
+static uint64_t starting_page_bytes(const struct usage *usage)
+{
+    bool is_starting = usage->mapped_bytes < usage->capacity_bytes / SPARE_DIVISOR / 2;
+    return is_starting ? min_u64(usage->mapped_bytes / HEADROOM_DIVISOR, 2 * LANE_BYTES) : 0;
+}
+
 /* Each large range can strand part of a page at both its ends, so pages are as large as they can be if all
  * that waste is to fit in the room that is left. However little that is, no block needs many more pages than
  * a whole pool has. */
@@ -162,8 +170,9 @@ struct page_rule policy_pages(const struct usage *usage, uint64_t request_bytes)
         return (struct page_rule){0, usage->unit_bytes, usage->unit_bytes};
     uint64_t room =
         excess(usage->capacity_bytes, max_u64(usage->recent_peak_bytes, usage->live_bytes + request_bytes));
-    uint64_t bytes =
-        clamp_u64(room / (2 * usage->large_ranges + 2), request_bytes / PAGES_PER_POOL, request_bytes);
+    uint64_t ample = request_bytes < MEDIUM_BYTES ? 0 : starting_page_bytes(usage);
+    uint64_t bytes = clamp_u64(room / (2 * usage->large_ranges + 2), request_bytes / PAGES_PER_POOL,
+                               max_u64(request_bytes, ample));
     uint64_t most = min_u64(excess(usage->capacity_bytes, GIB) / PAGES_PER_POOL, MOST_PAGE_BYTES);
     bytes = max_u64(power_of_two_floor(min_u64(bytes, most)), usage->unit_bytes);
     return (struct page_rule){bytes / PAGE_TOLERANCE, bytes, bytes * PAGE_TOLERANCE};
