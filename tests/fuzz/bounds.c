@@ -38,10 +38,12 @@ void bounds_before_alloc(size_t bytes, uint64_t graph_bytes)
 void bounds_after_alloc(bool excused)
 {
     forebay_stats stats = stats_of(judge.pool);
+    /* A pool that has a limit makes freer use of it. */
+    uint64_t ample_bytes = judge.needed_bytes * (stats.limit_bytes ? 5 : 3) / 2 + judge.largest_bytes;
     uint64_t most_bytes =
-        judge.has_headroom ? max_u64(judge.needed_bytes * 3 / 2, OVERLAPPING_BLOCKS * judge.largest_bytes) +
-                                 DEFAULT_SLACK_BYTES
-                           : judge.needed_bytes + judge.largest_bytes + NO_HEADROOM_SLACK_BYTES;
+        judge.has_headroom
+            ? max_u64(ample_bytes, OVERLAPPING_BLOCKS * judge.largest_bytes) + DEFAULT_SLACK_BYTES
+            : judge.needed_bytes + judge.largest_bytes + NO_HEADROOM_SLACK_BYTES;
     if (!excused && judge.may_fence && stats.backing == FOREBAY_BACKING_VIRTUAL &&
         stats.mapped_bytes > max_u64(judge.mapped_bytes, most_bytes))
         FAIL("a request for %" PRIu64 " KiB grew the pool from %" PRIu64 " to %" PRIu64
