@@ -9,3 +9,7 @@ if(NOT FOREBAY_SANITIZE)
     add_test(NAME model COMMAND ${PROJECT_SOURCE_DIR}/model/check)
     set_tests_properties(model PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endif()
+
+# Only ci/mutate links it.
+add_library(forebay_mutant_switch_compiles OBJECT switch.c)
+target_link_libraries(forebay_mutant_switch_compiles PRIVATE forebay_internal)
