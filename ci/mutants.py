@@ -34,7 +34,7 @@ CARRIED = (
     (r"[\w.>-]*seq", "0"),
     (r"[\w.>-]*(more|waits)", "NULL"),
 )
-CARRYING_STORE = r"(?:->|\.)(\w*seq) = (?!clock_stamp)([^;,(]*(?:\([^;]*?\))?)(?=[;,])"
+CARRYING_STORE = r"(?:->|\.)((?:cached_)?seq) = (?![^;,]*clock_stamp)([^;,(]*(?:\([^;]*?\))?)(?=[;,])"
 
 TAKES = r"lock_take|mutex_lock|mutex_try_lock|take_turn|(?:lane|claims|inbox|roster|commons)_lock"
 # The first statement that each of the locks' own functions gets.
