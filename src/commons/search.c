@@ -145,8 +145,9 @@ static struct range *search_holes(struct commons *commons, const struct bins *bi
 {
     enum { LOOKS = 8 };
     unsigned looks = 0;
-    uint64_t most_bytes =
-        filter->any_page || is_small(want) ? UINT64_MAX : policy_pages(&commons->usage, want->bytes).most_bytes;
+    uint64_t most_bytes = filter->any_page || is_small(want)
+                              ? UINT64_MAX
+                              : policy_pages(&commons->usage, want->bytes).most_bytes;
     for (struct block *hole = bins_first(bins, bytes); hole;) {
         if (hole->bytes >= bytes && place_in(commons, range_of(hole), want, filter, bytes, most_bytes, place))
             return range_of(hole);
