@@ -76,7 +76,7 @@ proctype owner()
        :: maybe(launch(NEW_STREAM)); late_free(NEW_STREAM)
        fi
     :: story == STORY_LANE_REUSE ->
-       handed_over = true; maybe(stamp_poll(FREER, clock[FREER].wanted)); retire()
+       handed_over = true; maybe(stamp_poll(FREER, clock[FREER].wanted)); retire(); clock_record(0, 0)
     :: story == STORY_DOUBLE_FREE ->
        claim_as_owner()
     :: story == STORY_NEVER_USED ->
