@@ -2,8 +2,8 @@
  *
  * Any thread may make any call, but not from a signal handler or a CUDA callback. A call that fails returns
  * a status, leaves its cause in forebay_last_error() and changes nothing. No call waits on the host for the
- * GPU unless its comment says so, or it needs the pool's lock while such a call has it. This header needs no
- * CUDA header. */
+ * GPU unless its comment says so, or it visits every lane while a context fence of a driver before CUDA 12.5
+ * is waiting. This header needs no CUDA header. */
 #ifndef FOREBAY_FOREBAY_H
 #define FOREBAY_FOREBAY_H
 
@@ -100,8 +100,7 @@ FOREBAY_API forebay_status forebay_pool_set_access(forebay_pool *pool, int devic
  * NULL. On a capturing stream the block stays with the graph for as long as the graph can run.
  * It waits on the host only under debug=on, when a backing without movable pages releases a chunk, and on a
  * capturing stream in place of a refusal. It allocates as forebay_alloc_ready does from a pinned pool, and on
- * a default stream while another context is current. A refusal may first give other threads about a
- * millisecond to free. */
+ * a default stream while another context is current. */
 FOREBAY_API forebay_status forebay_alloc(forebay_pool *pool, size_t bytes, forebay_stream stream, void **ptr);
 
 /* The same, at a power-of-two alignment of at most 2 MiB. */
@@ -177,7 +176,7 @@ typedef struct forebay_stats {
     int32_t device;
     int32_t backing;      /* a forebay_backing */
     uint64_t limit_bytes; /* 0 when there is none */
-    uint64_t page_bytes;
+    uint64_t page_bytes;  /* the smallest page */
     uint64_t live_bytes;
     uint64_t live_blocks;
     uint64_t peak_live_bytes; /* exact with one lane; else the true peak is from this to peak_held_bytes */
@@ -205,7 +204,7 @@ typedef struct forebay_stats {
     uint64_t context_fences;
 } forebay_stats;
 
-/* Cheap counters: it visits the lanes under the pool's lock, and makes no driver call. */
+/* Cheap counters: it visits each lane, makes no driver call, and changes nothing. */
 FOREBAY_API forebay_status forebay_pool_stats(forebay_pool *pool, forebay_stats *stats);
 
 /* Starts the pool's and the lanes' peaks again from their present values. */
@@ -256,7 +255,8 @@ FOREBAY_API forebay_status forebay_pool_blocks(forebay_pool *pool,
                                                void *user);
 
 /* The statistics, the largest fit and the lanes as JSON, written as snprintf does: *length is the whole
- * text's, without its terminator, even when capacity cuts it short. */
+ * text's, without its terminator, even when capacity cuts it short. It changes nothing, so its largest fit
+ * leaves out what the lanes cache. */
 FOREBAY_API forebay_status forebay_pool_stats_json(forebay_pool *pool, char *text, size_t capacity,
                                                    size_t *length);
 

@@ -33,7 +33,8 @@ static const struct option_row rows[] = {
     ROW(release_threshold, OPTION_SIZE, CHANGEABLE, "SIZE|PERCENT|none", "none",
         "Free memory above this goes back to the driver. With none, it stays until a trim."),
     ROW(page_size, OPTION_PAGE_SIZE, FIXED, "SIZE|auto", "auto",
-        "The unit in which memory is mapped and moved: a power of two from 2 MiB to 1 GiB."),
+        "The unit in which memory is mapped and moved: a power of two from 2 MiB to 1 GiB. With auto, pages "
+        "come in the sizes that suit the requests and the room left."),
     ROW(fence, OPTION_CHOICE, FIXED, "auto|context|never", "auto",
         "Which wide fences may reach the memory of parked threads and destroyed streams. Programs that never "
         "capture can use context; those whose kernels wait on later work need never."),

@@ -44,7 +44,7 @@ ALWAYS_INLINE bool lets_through(const struct filter *filter, const struct piece 
 {
     if (piece->stamp.clock && piece->stamp.clock != filter->own && !lets_stamp_through(filter, piece->stamp))
         return false;
-    for (uint32_t i = 0; i < stamp_set_count(piece->more); i++) {
+    for (uint32_t i = 0; piece->more && i < piece->more->count; i++) {
         struct stamp stamp = piece->more->stamps[i];
         bool own = filter->own && stamp.clock == filter->own && !atomic_load(&filter->own->of_graph);
         if (!own && !lets_stamp_through(filter, stamp))

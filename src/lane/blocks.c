@@ -39,9 +39,10 @@ static bool lock_large(struct lanes *lanes, uint64_t address, bool inside, struc
     lane_lock(owner);
     *found = (struct found){.owner = owner,
                             .large = commons_find_large(lanes->commons, address, inside, &still_owner)};
-    if (still_owner != owner)
-        lane_unlock(owner);
-    return still_owner == owner;
+    if (found->large && still_owner == owner)
+        return true;
+    lane_unlock(owner);
+    return false;
 }
 
 /* On success the owner is locked. */

@@ -43,8 +43,7 @@ forebay_status observe_free(struct observer *observer, const struct observed *ca
 /* Puts the trace so far in its file: for forebay_pool_destroy, when live blocks keep the observer. */
 void observe_flush(struct observer *observer);
 
-/* Addresses that the pool takes from the driver (a chunk, or a reservation of pages), and gives back.
- * These two may be called under the pool's lock. */
+/* Addresses that the pool takes from the driver (a chunk, or a reservation of pages), and gives back. */
 void observe_region_added(struct observer *observer, uint64_t address, uint64_t bytes);
 void observe_region_removed(struct observer *observer, uint64_t address, uint64_t bytes);
 

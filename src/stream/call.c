@@ -342,11 +342,9 @@ void call_record(struct call *call)
         record_guest(call);
     if (call->lane == call->guest_lane)
         return;
-    if (!call->can_queue)
-        clock_ask(clock);
-    else if (stamp_is_recorded(clock_newest(clock)))
+    if (call->can_queue && stamp_is_recorded(clock_newest(clock)))
         atomic_store(&clock->asked, false);
-    else if (call_enter(call))
+    else if (!call->can_queue || call_enter(call))
         clock_ask(clock);
     else
         clock_record(clock, call->stream, NULL);
