@@ -1,6 +1,7 @@
 # Tests that notice a missing lock, wait or stamp where the others do not. ci/mutate shows which.
-forebay_test(mutation SOURCES intruder.c exclusion.c publication.c late_calls.c foreign_frees.c pinned_graph.c
-             retirement.c crowd.c pauses.c passing_stamps.c lock_order.c double_free.c sudden_captures.c
+forebay_test(mutation SOURCES carried_stamps.c clocks.c crowd.c double_free.c exclusion.c foreign_frees.c graphs.c
+             intruder.c late_calls.c lock_order.c passing_stamps.c pauses.c progress.c publication.c retirement.c
+             sudden_captures.c
              LIBRARIES forebay_test_rig forebay_test_looks)
 target_link_options(test_mutation PRIVATE LINKER:--wrap=pthread_mutex_unlock,--wrap=__tsan_atomic8_store,--wrap=host_reserve)
 

@@ -20,12 +20,6 @@ SIM_TEST(a_slots_number_publishes_its_event)
     intruder_join();
 }
 
-SIM_TEST(a_stamp_does_not_pass_before_it_is_recorded)
-{
-    clock_init(&lone_clock);
-    CHECK(!stamp_poll((struct stamp){&lone_clock, clock_stamp(&lone_clock)}));
-}
-
 static int pinned_word; /* stands for what the GPU wrote, which only the thread that saw it end may read */
 
 static void see_work_end(void)

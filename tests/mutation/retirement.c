@@ -1,8 +1,8 @@
 /* A lane that holds nothing may be retired at any moment, even as its thread enters it. */
 #include "base/host.h"
-#include "lane/private.h"
-#include "pool/pool.h"
-#include "test.h"
+#include "inside.h"
+#include "intruder.h"
+#include "looks.h"
 
 #include <pthread.h>
 
@@ -68,4 +68,86 @@ SIM_TEST(a_lane_and_its_pool_outlast_a_graphs_callback_that_is_half_done)
     CHECK_CUDA(driver.cuGraphDestroy(graph));
     registry_reap();
     CHECK_LE(host_bytes_in_use(), before_bytes - lanes_bytes);
+}
+
+static struct lane *empty_lane(CUstream stream)
+{
+    pool = pool_new("");
+    return lane_of(pool, stream);
+}
+
+static bool retires(const struct lane *lane)
+{
+    lanes_retire(pool->lanes, &(struct stamp_memo){0});
+    return lane->key == 0;
+}
+
+SIM_TEST(a_lane_does_not_retire_during_a_call)
+{
+    struct lane *lane = empty_lane(test_stream());
+    lane_pin(lane);
+    CHECK(!retires(lane));
+    lane_unpin(lane);
+    CHECK(retires(lane));
+}
+
+SIM_TEST(a_lane_does_not_retire_while_a_block_names_it)
+{
+    CUstream user = test_stream();
+    struct lane *lane = empty_lane(user);
+    CHECK_OK(forebay_use(pool, ALLOC(pool, 256, LEGACY), user));
+    CHECK(!retires(lane));
+}
+
+SIM_TEST(a_lane_retires_once_its_last_event_has_finished)
+{
+    CUstream stream = test_stream();
+    struct lane *lane = empty_lane(stream);
+    struct test_gate *gate = test_gate_close(stream);
+    clock_stamp(&lane->clock);
+    record_on(pool, stream);
+    CHECK(!retires(lane));
+    test_gate_open(gate);
+    test_sync();
+    CHECK(retires(lane));
+}
+
+static struct clock *stamped_clock;
+
+static void stamp_after_look(struct stamp stamp, bool answer)
+{
+    static int looks;
+    if (stamp.clock == stamped_clock && answer && ++looks == 1)
+        clock_stamp(stamped_clock);
+}
+
+SIM_TEST(a_lane_that_is_stamped_just_after_its_poll_does_not_retire)
+{
+    struct lane *lane = empty_lane(test_stream());
+    stamped_clock = &lane->clock;
+    test_after_look = stamp_after_look;
+    CHECK(!retires(lane));
+}
+
+SIM_TEST(a_reused_lanes_first_stamp_has_not_passed)
+{
+    struct lane *lane = empty_lane(test_stream());
+    CHECK(retires(lane));
+    CHECK(lane_of(pool, test_stream()) == lane);
+    CHECK(!stamp_is_recorded((struct stamp){&lane->clock, clock_stamp(&lane->clock)}));
+}
+
+static void destroy(void)
+{
+    CHECK_OK(forebay_pool_destroy(pool));
+}
+
+SIM_TEST(a_pool_is_not_torn_down_during_a_call)
+{
+    struct lane *lane = empty_lane(test_stream());
+    lane_pin(lane);
+    intruder_start(destroy);
+    check_intruder_is_kept_out();
+    lane_unpin(lane);
+    intruder_join();
 }
