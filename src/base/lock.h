@@ -30,10 +30,12 @@ enum lock_rank {
 #ifdef NDEBUG
 #define rank_acquire(rank) ((void)(rank))
 #define rank_release(rank) ((void)(rank))
+#define assert_holds(rank) ((void)0)
 #else
 extern _Thread_local unsigned held_ranks; /* a bit for each */
 void rank_acquire(enum lock_rank rank);
 void rank_release(enum lock_rank rank);
+#define assert_holds(rank) assert(held_ranks >> (rank)&1)
 /* Whether the calling thread holds no lock of this rank or a higher one. For assertions. */
 bool holds_no_lock_from(enum lock_rank rank);
 #endif

@@ -93,6 +93,7 @@ forebay_status commons_take(struct commons *commons, const struct want *want, co
 
 static struct range *large_starting_at(const struct commons *commons, uint64_t address)
 {
+    assert_holds(RANK_COMMONS);
     const struct area *area = owners_find(&commons->regions, address);
     struct range *range =
         area && address - area->extent.address < area->extent.bytes ? *area_start(area, address) : NULL;
@@ -101,6 +102,7 @@ static struct range *large_starting_at(const struct commons *commons, uint64_t a
 
 static struct range *large_holding(const struct commons *commons, uint64_t address)
 {
+    assert_holds(RANK_COMMONS);
     const struct area *area = owners_find(&commons->regions, address);
     if (!area || address - area->extent.address >= area->extent.bytes)
         return NULL;
@@ -172,6 +174,7 @@ uint64_t commons_free_own(struct commons *commons, uint64_t address, const void 
 
 static struct range *span_at(const struct commons *commons, uint64_t address)
 {
+    assert_holds(RANK_COMMONS);
     return range_of(&tree_floor(commons->spans, address)->block);
 }
 

@@ -42,6 +42,7 @@ struct plan {
 
 static inline uint64_t room_bytes(const struct commons *commons, uint64_t up_to_bytes, uint64_t device_bytes)
 {
+    assert_holds(RANK_COMMONS);
     return excess(min_u64(min_u64(up_to_bytes, device_bytes), commons->facts->capacity_bytes),
                   commons->usage.mapped_bytes + commons->promised_bytes);
 }

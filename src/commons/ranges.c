@@ -144,6 +144,7 @@ ALWAYS_INLINE void unlist(struct commons *commons, struct block *block)
 
 struct range *range_claim(struct commons *commons, struct range *from, struct extent part)
 {
+    assert_holds(RANK_COMMONS);
     struct range *range = from;
     assert(range_is(&from->node.block, RANGE_HOLE) || range_is(&from->node.block, RANGE_GAP));
     assert(part.address >= from->node.block.address && extent_end(part) <= block_end(&from->node.block));
@@ -198,6 +199,7 @@ void range_absorb(struct commons *commons, struct range *range)
 
 ALWAYS_INLINE void merge(struct commons *commons, struct range *range, enum range_state state)
 {
+    assert_holds(RANK_COMMONS);
     struct block *block = &range->node.block;
     if (range_is(block->after, state)) {
         unlist(commons, block->after);
@@ -280,6 +282,7 @@ void ranges_clear(struct commons *commons)
 
 void commons_set_mapped(struct commons *commons, uint64_t bytes)
 {
+    assert_holds(RANK_COMMONS);
     commons->usage.mapped_bytes = bytes;
     atomic_store(&commons->mapped_bytes, bytes);
     commons->totals.peak_mapped_bytes = max_u64(commons->totals.peak_mapped_bytes, bytes);

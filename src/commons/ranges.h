@@ -122,6 +122,7 @@ static inline bool range_is(const struct block *block, enum range_state state)
 static inline struct range *next_hole(const struct commons *commons, const struct range *hole,
                                       uint64_t least_bytes)
 {
+    assert_holds(RANK_COMMONS);
     const struct bins *bins = &commons->holes[hole && hole->area->for_small];
     struct block *next = hole ? bins_next(bins, &hole->node.block) : bins_first(bins, least_bytes);
     return range_of(next || bins != commons->holes ? next : bins_first(bins + 1, least_bytes));
@@ -171,6 +172,7 @@ static inline struct range **area_start(const struct area *area, uint64_t addres
 
 static inline void commons_note_live(struct commons *commons, uint64_t taken_bytes)
 {
+    assert_holds(RANK_COMMONS);
     commons->usage.live_bytes =
         commons->large_bytes + (commons->lanes_bytes > 0 ? (uint64_t)commons->lanes_bytes : 0);
     commons->usage.peak_bytes = max_u64(commons->usage.peak_bytes, commons->large_bytes);

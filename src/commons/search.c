@@ -21,6 +21,7 @@ ALWAYS_INLINE void settle(struct piece *piece)
 
 struct runs runs_of(struct commons *commons, struct range *hole)
 {
+    assert_holds(RANK_COMMONS);
     struct piece *piece = hole->first;
     settle(piece);
     while (piece->next) {
@@ -161,6 +162,7 @@ static struct range *search_holes(struct commons *commons, const struct bins *bi
 struct range *find_place(struct commons *commons, const struct want *want, const struct filter *filter,
                          struct extent *place)
 {
+    assert_holds(RANK_COMMONS);
     const struct bins *bins = &commons->holes[is_small(want)];
     struct range *hole = want->span_bytes > want->bytes
                              ? search_holes(commons, bins, want, filter, want->span_bytes, place)

@@ -53,4 +53,12 @@ static inline forebay_status driver_status(CUresult result, const char *call)
 /* Makes a call and gives its forebay_status. */
 #define DRIVER(name, ...) driver_status(driver.name(__VA_ARGS__), #name)
 
+/* False too if the driver will not say. */
+static inline bool is_outside_capture(CUstream stream)
+{
+    CUstreamCaptureStatus status;
+    return driver.cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
+           status == CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 #endif

@@ -109,6 +109,15 @@ ALWAYS_INLINE uint64_t entry_claim(struct entry *entry, uint64_t refused)
     return entry_change(entry, refused, ENTRY_LIVE, 0);
 }
 
+/* The same for a thread that is not the table's writer. If the block has been freed since the entry was
+ * found, its slot may hold another by now, so the name is compared too. */
+ALWAYS_INLINE bool entry_claim_named(struct entry *entry, uint64_t address, uint64_t refused)
+{
+    uint64_t key = entry_key(entry);
+    return likely((key & (ENTRY_NAME_MASK | refused | ENTRY_LIVE)) == (entry_name(address) | ENTRY_LIVE)) &&
+           likely(atomic_compare_exchange_strong(&entry->key, &key, key & ~(uint64_t)ENTRY_LIVE));
+}
+
 /* The same where no other thread can claim. */
 ALWAYS_INLINE bool entry_claim_alone(struct entry *entry, uint64_t refused)
 {

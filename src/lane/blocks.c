@@ -53,6 +53,7 @@ static bool lock_block(struct lanes *lanes, uint64_t address, bool inside, struc
 
 static unsigned flags_of(const struct found *found)
 {
+    assert_holds(RANK_LANE);
     return found->large ? found->large->flags : entry_key(found->entry) & ENTRY_FLAGS;
 }
 

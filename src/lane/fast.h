@@ -125,6 +125,7 @@ void lane_raise_peak(struct lane *lane);
 
 ALWAYS_INLINE void lane_count_alloc(struct lane *lane, uint64_t live_bytes)
 {
+    assert_holds(RANK_LANE);
     lane->allocs++;
     lane->live_bytes += live_bytes;
     if (unlikely(lane->live_bytes > lane->peak_live_bytes))
@@ -165,6 +166,7 @@ uint64_t lane_free_unlisted(struct lane *lane, uint64_t address, bool large_too)
  * a small block before the lock is let go, so a caller that needs that passes false for large_too. */
 ALWAYS_INLINE uint64_t lane_free(struct lane *lane, uint64_t address, bool large_too)
 {
+    assert_holds(RANK_LANE);
     struct entry *entry = table_find(&lane->heap.table, address);
     if (unlikely(!entry))
         return lane_free_unlisted(lane, address, large_too);
@@ -188,6 +190,7 @@ ALWAYS_INLINE bool lane_is_asked(const struct lane *lane)
 
 ALWAYS_INLINE bool lane_is_due_locked(const struct lane *lane)
 {
+    assert_holds(RANK_LANE);
     return (lane->credit_bytes | lane->batch_bytes) < 0 || lane_is_asked(lane);
 }
 

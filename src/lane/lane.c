@@ -35,6 +35,7 @@ uint64_t *lane_thread_word(struct lane *lane)
 
 static struct want want_locked(struct lane *lane, const struct request *request)
 {
+    assert_holds(RANK_LANE);
     struct want want = {.bytes = request->bytes, .alignment = request->alignment};
     if (request->bytes < LARGE_BYTES) {
         struct usage usage = lane_report(lane);

@@ -73,6 +73,7 @@ static inline void link_remove(struct lane *lane, size_t offset)
 
 static inline struct lane *lanes_newest(struct lanes *lanes)
 {
+    assert_holds(RANK_LANE_WALK);
     mutex_lock(&lanes->table_lock);
     struct lane *lane = lanes->all;
     mutex_unlock(&lanes->table_lock);
@@ -108,6 +109,7 @@ struct lane_snapshot lane_snapshot(struct lane *lane);
 
 static inline uint64_t lane_live_blocks(const struct lane *lane)
 {
+    assert_holds(RANK_LANE);
     return lane->allocs - lane->own_frees - lane->origin_frees - lane->lost_frees -
            atomic_load(&lane->claims.freed_blocks);
 }

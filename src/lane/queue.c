@@ -33,26 +33,27 @@ static void inbox_unlock(struct lane *lane)
     lock_release(&lane->inbox_lock, RANK_INBOX);
 }
 
-/* With the claims' lock. */
-static bool claim(struct lane *lane, struct entry *entry, unsigned refused, bool *no_memory)
+static bool claim(struct lane *lane, struct entry *entry, uint64_t address, unsigned refused, bool *no_memory)
 {
+    assert_holds(RANK_CLAIMS);
     if (unlikely(lane->claims.outstanding == lane->claims.room)) {
         inbox_lock(lane);
         *no_memory = !HOST_RESERVE(lane->inbox.items, lane->inbox.capacity, lane->claims.room + 1);
         lane->claims.room = lane->inbox.capacity;
         inbox_unlock(lane);
     }
-    bool claimed = !*no_memory && entry_claim(entry, refused);
+    bool claimed = !*no_memory && entry_claim_named(entry, address, refused);
     lane->claims.outstanding += claimed;
     return claimed;
 }
 
 forebay_status inbox_claim(struct lane *lane, struct entry *entry, bool foreign)
 {
+    assert_holds(RANK_LANE);
     bool no_memory = false;
     claims_lock(lane);
     lane->claims.is_open = lane->is_shared |= foreign;
-    bool claimed = claim(lane, entry, 0, &no_memory);
+    bool claimed = claim(lane, entry, key_address(entry_key(entry)), 0, &no_memory);
     claims_unlock(lane);
     return claimed ? FOREBAY_OK : no_memory ? fail_host_memory() : FOREBAY_E_BAD_POINTER;
 }
@@ -89,6 +90,7 @@ static bool bring_home(struct lane *lane, struct pending_free *item)
 /* It takes a few at a time, so that freers seldom find the inbox locked. */
 bool inbox_collect(struct lane *lane)
 {
+    assert_holds(RANK_LANE);
     struct pending_free items[32];
     size_t collected = 0;
     bool whole = true;
@@ -130,6 +132,7 @@ static bool make_room(struct lane *lane)
 
 static void push(struct lane *lane, struct pending_free item)
 {
+    assert_holds(RANK_LANE);
     lane->queue.items[lane->queue.count++] = item;
     lane->queue_bytes += item.bytes;
     lane->batch_bytes -= (int64_t)policy_batch_weight_bytes(item.bytes);
@@ -163,7 +166,7 @@ uint64_t queue_foreign_free(struct lane *lane, struct lane *owner, uint64_t addr
     bool no_memory = false;
     claims_lock(owner);
     struct entry *entry = owner->claims.is_open ? table_find(&owner->heap.table, address) : NULL;
-    if (likely(entry && claim(owner, entry, BLOCK_HAS_USES | BLOCK_OWNER_USES, &no_memory))) {
+    if (likely(entry && claim(owner, entry, address, BLOCK_HAS_USES | BLOCK_OWNER_USES, &no_memory))) {
         requested_bytes = entry->extra;
         count_under_lock(&owner->claims.freed_blocks, 1);
         count_under_lock(&owner->claims.freed_bytes, round_up(requested_bytes, QUANTUM_BYTES));
@@ -200,6 +203,7 @@ static void send_to_one_owner(struct pending_free *items, size_t count)
 
 void queue_send(struct lane *lane, uint64_t keep_bytes)
 {
+    assert_holds(RANK_LANE);
     struct pending_free *items = lane->queue.items;
     size_t end = lane->queue_start;
     for (; end < lane->queue.count; end++) {

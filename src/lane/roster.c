@@ -19,6 +19,7 @@ static uint64_t *stranded_total(const struct lane *lane)
 
 static void set_activity(struct lane *lane, enum activity activity)
 {
+    assert_holds(RANK_LEAF);
     struct lanes *lanes = lane->lanes;
     *stranded_total(lane) -= lane->stranded_bytes;
     lane->stranded_bytes = 0;
@@ -41,6 +42,7 @@ void lane_activate(struct lane *lane)
 
 void lane_quieten(struct lane *lane)
 {
+    assert_holds(RANK_LANE_WALK);
     roster_lock(lane->lanes);
     set_activity(lane, LANE_QUIET);
     roster_unlock(lane->lanes);
@@ -60,6 +62,7 @@ void lane_strand(struct lane *lane, uint64_t bytes)
 
 struct lane *roster_next(struct lanes *lanes, enum activity activity, const struct lane *lane)
 {
+    assert_holds(RANK_LANE_WALK);
     roster_lock(lanes);
     struct lane *next = lane ? lane->in_roster.next : lanes->rosters[activity];
     roster_unlock(lanes);

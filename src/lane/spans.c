@@ -3,6 +3,7 @@
 
 uint64_t lane_fold(struct lane *lane)
 {
+    assert_holds(RANK_LANE);
     uint64_t bytes = atomic_load(&lane->claims.freed_bytes) - lane->folded_bytes;
     lane->folded_bytes += bytes;
     lane->away_bytes += bytes;
@@ -32,6 +33,7 @@ struct usage lane_report(struct lane *lane)
 
 uint64_t lane_unrecorded_bytes(struct lane *lane)
 {
+    assert_holds(RANK_LANE);
     if (stamp_is_recorded((struct stamp){&lane->clock, lane->unrecorded_seq}))
         lane->unrecorded_bytes = 0;
     return lane->unrecorded_bytes;
@@ -39,6 +41,7 @@ uint64_t lane_unrecorded_bytes(struct lane *lane)
 
 void lane_add_unrecorded(struct lane *lane, uint64_t seq, uint64_t bytes)
 {
+    assert_holds(RANK_LANE);
     if (seq > lane->unrecorded_seq) {
         lane_unrecorded_bytes(lane);
         lane->unrecorded_seq = seq;
@@ -86,6 +89,7 @@ bool lane_give_block(struct lane *lane, const struct block *block, uint64_t seq,
 
 bool lane_give(struct lane *lane, uint64_t keep_bytes, bool scraps)
 {
+    assert_holds(RANK_LANE);
     uint64_t least_bytes = scraps ? 0 : policy_least_gift_bytes(lane_fold(lane) - lane->large_bytes);
     for (int band = BANDS - 1; band >= 0; band--) {
         if (band == BAND_SMALL && lane_cached_bytes(lane) > keep_bytes)

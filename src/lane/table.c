@@ -66,6 +66,7 @@ static struct lane *pinned(struct lane *lane)
 
 static struct lane *find_locked(struct lanes *lanes, const struct lane_name *name)
 {
+    assert_holds(RANK_LANE_TABLE);
     uint64_t key = lane_key(name->kind, name->value);
     struct lane *lane = lanes->chains ? *key_chain(lanes, key) : NULL;
     while (lane && (lane->key != key || lane->name.stream != name->stream))
@@ -75,6 +76,7 @@ static struct lane *find_locked(struct lanes *lanes, const struct lane_name *nam
 
 static struct lane *find_by_handle_locked(struct lanes *lanes, forebay_lane_kind kind, uint64_t stream)
 {
+    assert_holds(RANK_LANE_TABLE);
     struct lane *lane = lanes->chains ? *handle_chain(lanes, kind, stream) : NULL;
     while (lane && (lane->name.kind != kind || lane->name.stream != stream))
         lane = lane->by_handle.next;
@@ -217,6 +219,7 @@ static bool is_needless(struct lane *lane)
 
 static void retire(struct lanes *lanes, struct lane *lane)
 {
+    assert_holds(RANK_LANE_TABLE);
     link_remove(lane, LINK(by_key));
     link_remove(lane, LINK(by_handle));
     link_remove(lane, LINK(in_all));

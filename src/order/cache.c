@@ -26,6 +26,7 @@ static struct cached *leases[1 << LEASE_BUCKET_BITS]; /* by handle, newest first
 
 static struct store *find_store(const struct context *context)
 {
+    assert_holds(RANK_STREAM_CACHE);
     struct store *store = stores;
     while (store && store->context.id != context->id)
         store = store->next;
@@ -68,10 +69,7 @@ static struct store *add_store(const struct context *context)
 /* A stream released inside a capture stays part of it until the capture ends. */
 static bool is_ready_for_reuse(const struct cached *item)
 {
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    return item->kind == CACHED_EVENT ||
-           (driver.cuStreamIsCapturing(item->handle, &capture) == CUDA_SUCCESS &&
-            capture == CU_STREAM_CAPTURE_STATUS_NONE);
+    return item->kind == CACHED_EVENT || is_outside_capture(item->handle);
 }
 
 static struct cached *take_idle(struct store *store, enum cached_kind kind)
@@ -167,6 +165,7 @@ void cache_put(struct cached *item)
 
 static struct cached **bucket_of(const void *handle)
 {
+    assert_holds(RANK_STREAM_CACHE);
     return &leases[(uint64_t)(uintptr_t)handle * GOLDEN_MULTIPLIER >> (64 - LEASE_BUCKET_BITS)];
 }
 

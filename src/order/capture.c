@@ -47,6 +47,7 @@ forebay_status capture_tie_clock(CUgraph graph, struct clock *clock)
 
 static enum capture_state ask(const struct witness *witness)
 {
+    assert_holds(RANK_CAPTURES);
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     if (witness->stream && driver.cuStreamIsCapturing(witness->stream, &status) != CUDA_SUCCESS)
         return CAPTURE_UNKNOWN;
@@ -123,6 +124,15 @@ bool wide_fence_begin(const struct context *context, enum wide_fence fence)
          witness = witness->next)
         allowed = witness->context.id != context->id || ask(witness) == CAPTURE_ENDED;
     allowed = allowed && no_blocking_stream_captures();
+    atomic_fetch_add(&fences_in_progress, allowed);
+    mutex_unlock(&captures);
+    return allowed;
+}
+
+bool unnamed_record_begin(void)
+{
+    mutex_lock(&captures);
+    bool allowed = holds == 0;
     atomic_fetch_add(&fences_in_progress, allowed);
     mutex_unlock(&captures);
     return allowed;

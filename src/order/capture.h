@@ -27,5 +27,7 @@ enum capture_state capture_state(const struct context *context, uint64_t capture
 enum wide_fence { WIDE_LEGACY, WIDE_CONTEXT };
 bool wide_fence_begin(const struct context *context, enum wide_fence fence);
 void wide_fence_end(void);
+/* Begins a record on a stream that the call has not named, which the program's hold forbids too. */
+bool unnamed_record_begin(void);
 
 #endif

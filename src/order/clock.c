@@ -43,6 +43,8 @@ void clock_destroy(struct clock *clock, bool context_alive)
     for (unsigned i = 0; i < CLOCK_SLOTS && context_alive; i++)
         if (clock->slots[i].event)
             driver.cuEventDestroy(clock->slots[i].event);
+    if (clock->spare && context_alive)
+        driver.cuEventDestroy(clock->spare);
 }
 
 /* A finished slot if there is one, so that few events are made; else the oldest that is not watched. */
@@ -66,6 +68,15 @@ static uint64_t issue(struct clock *clock)
     return atomic_fetch_add(&clock->next, 1);
 }
 
+static void publish(struct clock *clock, struct clock_slot *slot, uint64_t seq)
+{
+    assert_holds(RANK_RECORDING);
+    atomic_store(&slot->seq, seq);
+    atomic_raise(&clock->recorded, seq);
+    if (clock->stock)
+        atomic_fetch_add(&clock->stock->records, 1);
+}
+
 static forebay_status record_in(struct clock *clock, struct clock_slot *slot, CUstream stream,
                                 CUcontext context, forebay_status (*follow)(void *), void *user)
 {
@@ -82,15 +93,11 @@ static forebay_status record_in(struct clock *clock, struct clock_slot *slot, CU
     if (!status)
         status = stream ? DRIVER(cuEventRecord, slot->event, stream)
                         : DRIVER(cuCtxRecordEvent, context, slot->event);
-    if (status) {
+    if (status)
         clock_ask(clock);
-        return status;
-    }
-    atomic_store(&slot->seq, seq);
-    atomic_raise(&clock->recorded, seq);
-    if (clock->stock)
-        atomic_fetch_add(&clock->stock->records, 1);
-    return FOREBAY_OK;
+    else
+        publish(clock, slot, seq);
+    return status;
 }
 
 bool clock_is_closed(const struct clock *clock)
@@ -119,6 +126,27 @@ forebay_status clock_record_behind(struct clock *clock, CUstream stream, forebay
                                    void *user)
 {
     return record(clock, stream, NULL, follow, user);
+}
+
+/* Older stamps may rely on any slot's event, so the record is made with a spare one, which then takes a slot.
+ */
+void clock_record_unless_captured(struct clock *clock, CUstream stream)
+{
+    mutex_lock(&clock->recording);
+    CUevent event = clock->spare;
+    if (!clock_is_closed(clock) && (event || !get_event(clock->stock, &event))) {
+        clock->spare = event;
+        atomic_store(&clock->asked, false);
+        uint64_t seq = issue(clock);
+        if (driver.cuEventRecord(event, stream) == CUDA_SUCCESS && is_outside_capture(stream)) {
+            struct clock_slot *slot = slot_to_record(clock);
+            clock->spare = atomic_exchange(&slot->event, event);
+            publish(clock, slot, seq);
+        } else {
+            clock_ask(clock);
+        }
+    }
+    mutex_unlock(&clock->recording);
 }
 
 forebay_status clock_close(struct clock *clock, CUstream stream)

@@ -40,9 +40,10 @@ struct clock {
      * older one's work too, so the reader learns no less than it asked. */
     struct clock_slot {
         _Atomic uint64_t seq; /* 0 until event is made and recorded */
-        CUevent event;
+        _Atomic(CUevent) event;
     } slots[CLOCK_SLOTS];
     struct mutex recording;
+    CUevent spare; /* for clock_record_unless_captured; guarded by recording */
     /* Both are set before the clock is shared. */
     struct event_stock *stock; /* or NULL */
     size_t number;             /* among the clocks that share the stock */
@@ -97,6 +98,9 @@ forebay_status clock_record(struct clock *clock, CUstream stream, CUcontext cont
  * number, so it covers every stamp that names the event. */
 forebay_status clock_record_behind(struct clock *clock, CUstream stream, forebay_status (*follow)(void *),
                                    void *user);
+/* Records on the clock's own stream from another thread than the one that drives it, which may begin a
+ * capture at any moment. An event that lands in a capture is not counted, and the clock stays asked. */
+void clock_record_unless_captured(struct clock *clock, CUstream stream);
 
 /* For work known to have ended without an event: take a number, see the work end, then finish it.
  * clock_finish takes no lock and makes no driver call. */

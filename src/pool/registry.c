@@ -60,6 +60,7 @@ static bool is_default_of(const forebay_pool *pool, int device)
 
 static forebay_status open_default(const struct context *context, forebay_pool **pool)
 {
+    assert_holds(RANK_REGISTRY);
     struct options options;
     for (*pool = pools; *pool; *pool = (*pool)->next)
         if ((*pool)->is_default && streams_context(&(*pool)->streams)->id == context->id)

@@ -27,6 +27,7 @@ void reclaim_destroy(struct reclaim *reclaim)
 
 static struct waiter **link_to(struct reclaim *reclaim, const struct waiter *waiter)
 {
+    assert_holds(RANK_SETTINGS);
     struct waiter **link = &reclaim->waiters;
     while (*link && *link != waiter)
         link = &(*link)->next;

@@ -152,6 +152,7 @@ static struct mutex opening_graphs = MUTEX_OF_RANK(RANK_GRAPH_OPENING);
 
 static forebay_status open_graph_lane(struct call *call, struct lane_name *name, CUgraph graph)
 {
+    assert_holds(RANK_GRAPH_OPENING);
     bool made = false;
     forebay_status status = call_enter(call);
     if (!status && call->stream != CU_STREAM_PER_THREAD)
@@ -348,14 +349,13 @@ void call_record(struct call *call)
         clock_ask(clock);
     else
         clock_record(clock, call->stream, NULL);
+    lane_activate(call->lane); /* it may have been asked only so that it would come back to the roster */
 }
 
 forebay_status call_check_guest(struct call *call)
 {
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     call_leave(call);
-    if (call->can_queue && driver.cuStreamIsCapturing(call->stream, &capture) == CUDA_SUCCESS &&
-        capture == CU_STREAM_CAPTURE_STATUS_NONE)
+    if (call->can_queue && is_outside_capture(call->stream))
         return FOREBAY_OK;
     return fail(
         FOREBAY_E_WRONG_CONTEXT,

@@ -17,12 +17,13 @@ static void record_on_stream(void *user)
     const struct narrow *narrow = user;
     const struct lane_name *name = lane_name(narrow->lane);
     CUstream stream = (CUstream)(uintptr_t)name->stream;
-    CUstreamCaptureStatus capture;
     unsigned long long id = name->value;
-    if (driver.cuStreamIsCapturing(stream, &capture) == CUDA_SUCCESS &&
-        capture == CU_STREAM_CAPTURE_STATUS_NONE &&
+    if (!unnamed_record_begin())
+        return;
+    if (is_outside_capture(stream) &&
         (!narrow->streams->checks || driver.cuStreamGetId(stream, &id) == CUDA_SUCCESS) && id == name->value)
-        clock_record(lane_clock(narrow->lane), stream, NULL);
+        clock_record_unless_captured(lane_clock(narrow->lane), stream);
+    wide_fence_end();
 }
 
 static void record_on_our_stream(struct streams *streams, struct lane *lane)
@@ -39,12 +40,15 @@ void streams_record_if_alive(struct streams *streams, struct lane *lane, CUstrea
         streams_enter(streams, &visit))
         return;
     bool due = lane_maintain(lane);
-    if (lane_is_guest(lane))
+    if (!lane_is_guest(lane)) {
+        if (alive)
+            record_on_stream(&(struct narrow){streams, lane});
+        else if (due)
+            record_on_our_stream(streams, lane);
+    } else if (unnamed_record_begin()) {
         guest_record(lane, alive);
-    else if (alive)
-        record_on_stream(&(struct narrow){streams, lane});
-    else if (due)
-        record_on_our_stream(streams, lane);
+        wide_fence_end();
+    }
     context_leave(&visit);
 }
 
@@ -100,6 +104,7 @@ static forebay_status fence_lane(struct lane *lane, void *user)
     wide->forbidden |= forbidden;
     if (forbidden)
         return FOREBAY_OK;
+    lane_activate(lane); /* the record has answered the request that would have brought it back */
     atomic_fetch_add(&streams->fences[wide->fence], !status && !wide->counted);
     wide->counted |= !status;
     return status;

@@ -91,6 +91,9 @@ static forebay_status cross(void *user)
     status = crossing->stream ? DRIVER(cuEventRecord, crossing->event, crossing->stream)
              : has_event      ? DRIVER(cuCtxRecordEvent, guest->context.handle, crossing->event)
                               : driver_status(driver.cuCtxSynchronize(), "cuCtxSynchronize");
+    if (!status && (uintptr_t)crossing->stream > (uintptr_t)CU_STREAM_PER_THREAD &&
+        !is_outside_capture(crossing->stream))
+        status = FOREBAY_E_WRONG_CONTEXT; /* the event may have landed in a capture that has just begun */
     driver.cuCtxPopCurrent(&left);
     return status || !has_event ? status : DRIVER(cuStreamWaitEvent, guest->relay, crossing->event, 0);
 }
@@ -111,11 +114,9 @@ static forebay_status record_across(struct lane *lane, CUstream stream)
 void guest_record(struct lane *lane, CUstream stream)
 {
     struct visit visit;
-    CUstreamCaptureStatus capture;
     if (stamp_is_recorded(clock_newest(lane_clock(lane))) || context_enter(&guest_of(lane)->context, &visit))
         return;
-    bool plain = driver.cuStreamIsCapturing(stream, &capture) == CUDA_SUCCESS &&
-                 capture == CU_STREAM_CAPTURE_STATUS_NONE;
+    bool plain = is_outside_capture(stream);
     context_leave(&visit);
     if (plain && !record_across(lane, stream))
         lane_activate(lane);

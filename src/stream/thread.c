@@ -72,13 +72,6 @@ void thread_add_slow_reasons(int count)
     this_thread.slow_reasons += count;
 }
 
-static bool own_stream_captures(void)
-{
-    CUstreamCaptureStatus status;
-    return driver.cuStreamIsCapturing(CU_STREAM_PER_THREAD, &status) != CUDA_SUCCESS ||
-           status != CU_STREAM_CAPTURE_STATUS_NONE;
-}
-
 /* The lane's word is set when the thread exits: the id of its PTDS plus 1, so that 0 means unset. */
 static forebay_status close_clock(struct lane *lane)
 {
@@ -99,7 +92,7 @@ static forebay_status record_own_lane(struct streams *streams, bool last)
     bool needed = last || !stamp_is_recorded(clock_newest(lane_clock(lane)));
     forebay_status status = needed ? streams_enter(streams, &visit) : FOREBAY_OK;
     if (needed && !status) {
-        if (!own_stream_captures())
+        if (is_outside_capture(CU_STREAM_PER_THREAD))
             status = last ? close_clock(lane) : clock_record(lane_clock(lane), CU_STREAM_PER_THREAD, NULL);
         context_leave(&visit);
         lane_activate(lane);
