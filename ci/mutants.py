@@ -15,11 +15,13 @@ CALLS = (
     ("wait", r"stamp_wait|stamp_wait_on_host|streams_wait|call_follow_guest", "0"),
     ("wait", r"cuStreamWaitEvent|cuEventSynchronize|cuEventQuery|cuStreamSynchronize|cuCtxSynchronize", "0"),
     ("record", r"clock_record|clock_record_behind|clock_close|cuEventRecord|cuCtxRecordEvent", "0"),
+    ("record", r"clock_record_unless_captured", "(void)0"),
     ("stamp", r"clock_stamp|heap_taken_seq|capture_tie_clock", "0"),
     ("stamp", r"stamp_set_add|collect_stamps", "true"),
     ("stamp", r"clock_reopen", "(void)0"),
     ("check", r"stamp_is_done|stamp_is_recorded|stamp_poll|stamp_poll_once|clock_is_closed", "true"),
     ("check", r"lets_through|lets_stamp_through|have_same_stamps|is_idle|has_passed|is_joined", "true"),
+    ("check", r"is_outside_capture", "true"),
     ("check", r"lanes_are_pinned|lanes_have_live_graphs", "false"),
 )
 # What keeps a lane from retiring, and a graph's stamps from being taken for a stream's.

@@ -33,6 +33,7 @@ bool __real_host_reserve(void *items, size_t *capacity, size_t needed, size_t it
 bool __wrap_host_reserve(void *items, size_t *capacity, size_t needed, size_t item_bytes)
 {
     if (armed && items == &owner->inbox.items) {
+        assert_holds(RANK_INBOX);
         armed = false;
         test_worker_call(owners_thread, replace_contested_block, NULL);
     }

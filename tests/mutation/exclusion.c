@@ -1,5 +1,8 @@
 /* Locks whose loss only a rare schedule would show. Each case stands inside the locked stretch, lets another
  * thread try, and checks that it got nowhere. */
+#include "backing/private.h"
+#include "base/host.h"
+#include "commons/ranges.h"
 #include "intruder.h"
 #include "lane/private.h"
 #include "pool/pool.h"
@@ -146,6 +149,17 @@ TEST_EACH(settings_change_under_their_lock, TEST_SIM_ONLY, 2)
     check_waits_for(&pool->settings_lock, test_variant ? change_headroom : clear_handler);
 }
 
+static void finish_clocks(void)
+{
+    lanes_finish_clocks(pool->lanes);
+}
+
+SIM_TEST(a_lost_pools_clocks_are_finished_under_the_walks_lock)
+{
+    start_pool("");
+    check_waits_for(&pool->lanes->walk_lock, finish_clocks);
+}
+
 static void destroy(void)
 {
     CHECK_OK(forebay_pool_destroy(pool));
@@ -162,6 +176,127 @@ SIM_TEST(a_destroy_makes_each_lane_due_under_its_lock)
     lane_unlock(lane);
     intruder_join();
     CHECK(lane->credit_bytes < 0);
+}
+
+static PFN_cuDeviceTotalMem_v3020 real_total;
+
+static CUresult total_with_intruder(size_t *bytes, CUdevice device)
+{
+    check_intruder_is_kept_out();
+    CHECK(!pool_has_flag(pool, SLOW_CLOSING));
+    return real_total(bytes, device);
+}
+
+/* A default pool is made under that lock. */
+SIM_TEST(a_pool_is_marked_as_closing_under_the_registrys_lock)
+{
+    forebay_pool *made = NULL;
+    start_pool("");
+    real_total = driver.cuDeviceTotalMem;
+    driver.cuDeviceTotalMem = total_with_intruder;
+    intruder_start(destroy);
+    CHECK_OK(forebay_default_pool(0, &made));
+    intruder_join();
+}
+
+/* ---- The commons and the backing ---- */
+
+static uint64_t live_address;
+
+static void find_first_block(void)
+{
+    CHECK_EQ(commons_first_block(pool->commons, live_address)->address, live_address - 256);
+}
+
+static void find_region(void)
+{
+    CHECK(commons_has_address(pool->commons, live_address, true));
+}
+
+TEST_EACH(an_address_is_looked_up_under_the_commons_lock, TEST_SIM_ONLY, 2)
+{
+    start_pool("");
+    live_address = (uintptr_t)allocate();
+    intruder_start(test_variant ? find_first_block : find_region);
+    commons_lock(pool->commons);
+    check_intruder_is_kept_out();
+    commons_unlock(pool->commons);
+    intruder_join();
+}
+
+static PFN_cuMemAlloc_v3020 real_make_chunk;
+static PFN_cuMemFree_v3020 real_free_chunk;
+static atomic_bool has_made_chunk, is_freeing_chunk, may_free_chunk;
+
+static CUresult make_chunk_and_tell(CUdeviceptr *address, size_t bytes)
+{
+    has_made_chunk = true;
+    return real_make_chunk(address, bytes);
+}
+
+static CUresult make_chunk_and_run_out(CUdeviceptr *address, size_t bytes)
+{
+    host_fail_nth(1);
+    return real_make_chunk(address, bytes);
+}
+
+static CUresult free_chunk_when_told(CUdeviceptr address)
+{
+    is_freeing_chunk = true;
+    while (!may_free_chunk)
+        test_sleep_ms(1);
+    return real_free_chunk(address);
+}
+
+static void fail_to_supply(void)
+{
+    struct supply supply = {.grow_to_bytes = UINT64_MAX, .device_bytes = UINT64_MAX};
+    struct want want = {.bytes = LARGE_BYTES, .alignment = QUANTUM_BYTES};
+    struct grant grant;
+    CHECK_STATUS(commons_supply(pool->commons, &want, &(struct filter){0}, &supply, &grant),
+                 FOREBAY_E_HOST_MEMORY);
+}
+
+SIM_TEST(a_supply_that_gives_its_new_chunk_back_ends_under_the_commons_lock)
+{
+    start_pool("backing=plain");
+    real_make_chunk = driver.cuMemAlloc;
+    real_free_chunk = driver.cuMemFree;
+    driver.cuMemAlloc = make_chunk_and_run_out;
+    driver.cuMemFree = free_chunk_when_told;
+    intruder_start(fail_to_supply);
+    while (!is_freeing_chunk)
+        check_intruder_is_kept_out();
+    commons_lock(pool->commons);
+    may_free_chunk = true;
+    check_intruder_is_kept_out();
+    commons_unlock(pool->commons);
+    intruder_join();
+}
+
+static void move_no_pages(void)
+{
+    uint64_t bytes = 0;
+    CHECK_OK(pages_move(pool->backing, (struct page_place){0}, NULL, 0, &bytes));
+}
+
+static void add_chunk(void)
+{
+    struct region *region = NULL;
+    CHECK_OK(backing_add_chunk(pool->backing, MIB, &region));
+}
+
+TEST_EACH(pages_move_and_peers_are_let_into_chunks_only_in_a_turn, TEST_SIM_ONLY, 2)
+{
+    start_pool("");
+    real_make_chunk = driver.cuMemAlloc;
+    driver.cuMemAlloc = make_chunk_and_tell;
+    intruder_start(test_variant ? move_no_pages : add_chunk);
+    take_turn(pool->backing);
+    check_intruder_is_kept_out();
+    CHECK(!has_made_chunk);
+    end_turn(pool->backing);
+    intruder_join();
 }
 
 /* ---- The cache, which asks under its lock whether an idle stream is capturing ---- */
