@@ -105,7 +105,8 @@ def test_a_free_waits_for_a_stream_named_by_use(sim, pool):
         other.wait(own)
         buffer.use(other)
         sim.write(other, buffer.ptr, 100)
-    sim.write(own, pool.alloc(64 * MIB, own).ptr, 100)
+    with pool.alloc(64 * MIB, own) as buffer:
+        sim.write(own, buffer.ptr, 100)
 
 
 def test_no_wide_fence_runs_during_a_hold(pool):
