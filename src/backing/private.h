@@ -40,8 +40,9 @@ static inline void take_turn(struct backing *backing)
 {
     assert(holds_no_lock_from(RANK_LANE));
     unsigned mine = atomic_fetch_add(&backing->next_turn, 1);
-    for (unsigned step = 0; atomic_load(&backing->turn) != mine; step++)
-        back_off(step);
+    /* A sleep lasts about as long as a turn, so the next two in line stay awake. */
+    for (unsigned step = 0, ahead; (ahead = mine - atomic_load(&backing->turn)); step++)
+        (ahead > 2 ? back_off : back_off_awake)(step);
 }
 
 static inline void end_turn(struct backing *backing)

@@ -28,6 +28,11 @@ void back_off(unsigned step)
         nanosleep(&(struct timespec){.tv_nsec = SLEEP_NS}, NULL);
 }
 
+void back_off_awake(unsigned step)
+{
+    back_off(step < SPIN_STEPS ? step : SPIN_STEPS);
+}
+
 void lock_wait(struct lock *lock)
 {
     unsigned step = 0;

@@ -96,5 +96,7 @@ static inline void mutex_unlock(struct mutex *mutex)
 
 /* One step of a wait for another thread: spins at first, then yields, then sleeps. */
 void back_off(unsigned step);
+/* The same for a thread whose late waking would hold up others: it never sleeps. */
+void back_off_awake(unsigned step);
 
 #endif

@@ -31,7 +31,7 @@ forebay_status commons_map_initial(struct commons *commons, uint64_t bytes)
     bytes = min_u64(round_up(bytes, commons->facts->unit_bytes),
                     round_down(commons->facts->limit_bytes, QUANTUM_BYTES));
     struct want want = {.bytes = bytes, .alignment = QUANTUM_BYTES};
-    struct supply supply = {.grow_to_bytes = UINT64_MAX, .device_bytes = UINT64_MAX};
+    struct supply supply = {.grow_to_bytes = UINT64_MAX, .for_any_block = true, .device_bytes = UINT64_MAX};
     forebay_status status = commons_supply(commons, &want, &(struct filter){0}, &supply, &grant);
     if (status == FOREBAY_E_OUT_OF_MEMORY)
         return fail(status, "option initial asks for %s, and the driver cannot give it",

@@ -66,6 +66,7 @@ forebay_status commons_take(struct commons *commons, const struct want *want, co
 struct supply {
     uint64_t grow_to_bytes; /* it first maps new memory, up to this much in all */
     bool move;              /* then it takes free pages from elsewhere, and then grows to the limit */
+    bool for_any_block;     /* the new pages must be small enough that no block avoids them */
     uint64_t device_bytes;  /* and never past this, which it lowers when it finds the device full */
     bool no_addresses;      /* it sets this when the driver would reserve none */
 };

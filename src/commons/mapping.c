@@ -43,6 +43,9 @@ static bool claim(struct plan *plan, struct grant *grant)
     plan->promised_bytes = excess(plan->made_bytes, plan->released_bytes);
     plan->returning_bytes =
         excess(plan->released_bytes, plan->made_bytes) + excess(extent_end(middle), extent_end(site->block));
+    bool is_one_page = !plan->donors.count && plan->made_bytes <= plan->rule.make_bytes;
+    plan->surplus_bytes = is_one_page ? plan->returning_bytes : 0;
+    commons->surplus_bytes += plan->surplus_bytes;
     commons->promised_bytes += plan->promised_bytes;
     commons->returning_bytes += plan->returning_bytes;
     commons->largest_page_bytes =
@@ -181,6 +184,7 @@ forebay_status plan_carry_out(struct plan *plan, struct supply *supply, struct g
     commons_unlock(commons);
     forebay_status status = call_driver(plan, start, &unmade_bytes);
     commons_lock(commons);
+    commons->surplus_bytes -= plan->surplus_bytes;
     commons->promised_bytes -= plan->promised_bytes;
     commons->returning_bytes -= plan->returning_bytes;
     commons->totals.transits += plan->returning_bytes || status;

@@ -106,6 +106,9 @@ static bool choose_pages(struct plan *plan, const struct supply *supply)
 bool plan_choose(struct plan *plan, const struct supply *supply)
 {
     plan->rule = policy_pages(&plan->commons->usage, plan->want->bytes);
+    if (supply->for_any_block)
+        plan->rule.make_bytes =
+            min_u64(plan->rule.make_bytes, policy_pages(&plan->commons->usage, 0).most_bytes);
     if (plan->filter.any_page)
         plan->rule.most_bytes = UINT64_MAX;
     choose_site(plan, 0);

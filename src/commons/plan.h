@@ -38,18 +38,23 @@ struct plan {
     struct grant moved;  /* for the stamps of the moved pages */
     uint64_t promised_bytes;
     uint64_t returning_bytes;
+    uint64_t surplus_bytes;
 };
 
+/* What other threads are mapping counts against the limit. Against up_to_bytes, which comes from a peak that
+ * their requests have yet to raise, only the part that they do not need counts. */
 static inline uint64_t room_bytes(const struct commons *commons, uint64_t up_to_bytes, uint64_t device_bytes)
 {
     assert_holds(RANK_COMMONS);
-    return excess(min_u64(min_u64(up_to_bytes, device_bytes), commons->facts->capacity_bytes),
-                  commons->usage.mapped_bytes + commons->promised_bytes);
+    uint64_t most_bytes =
+        excess(min_u64(device_bytes, commons->facts->capacity_bytes), commons->promised_bytes);
+    return excess(min_u64(excess(up_to_bytes, commons->surplus_bytes), most_bytes),
+                  commons->usage.mapped_bytes);
 }
 
-static inline void note_full_device(struct commons *commons, struct supply *supply, uint64_t spare_bytes)
+static inline void note_full_device(struct commons *commons, struct supply *supply, uint64_t surplus_bytes)
 {
-    supply->device_bytes = commons->usage.mapped_bytes + spare_bytes;
+    supply->device_bytes = commons->usage.mapped_bytes + surplus_bytes;
     commons->usage.capacity_bytes = min_u64(supply->device_bytes, commons->facts->capacity_bytes);
 }
 

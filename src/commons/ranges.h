@@ -61,6 +61,7 @@ struct commons {
     uint64_t promised_bytes;      /* of the limit, for pages that are being made */
     uint64_t returning_bytes;     /* see in_transit */
     uint64_t releasing_bytes;     /* the part of those that commons_release has claimed */
+    uint64_t surplus_bytes;       /* the part that is the rest of single new pages, past their requests */
     uint64_t largest_block_bytes; /* that there has been */
     uint64_t largest_page_bytes;  /* that there has been, counting chunks */
     uint64_t least_chunk_bytes;

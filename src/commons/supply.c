@@ -81,10 +81,26 @@ static forebay_status add_chunk(struct commons *commons, const struct want *want
 
 /* ---- The whole ---- */
 
+/* Pages are made one at a time anyway. So if one that is on its way has room for the request, this waits for
+ * it rather than queue for another. It lets go of the lock meanwhile. */
+static bool wait_for_surplus(struct commons *commons, const struct want *want)
+{
+    if (is_small(want) || commons->surplus_bytes < want->bytes)
+        return false;
+    uint64_t transits = commons->totals.transits;
+    for (unsigned step = 0; commons->totals.transits == transits; step++) {
+        commons_unlock(commons);
+        back_off(step);
+        commons_lock(commons);
+    }
+    return true;
+}
+
 /* One try. *again says that it has learnt or added something that gives another try a chance. */
 static forebay_status try_pages(struct plan *plan, struct supply *supply, struct grant *grant, bool *again)
 {
-    if (!plan_choose(plan, supply))
+    *again = wait_for_surplus(plan->commons, plan->want);
+    if (*again || !plan_choose(plan, supply))
         return plan->donors.incomplete ? fail_host_memory() : FOREBAY_E_OUT_OF_MEMORY;
     if (plan->site.gap) {
         uint64_t device_bytes = supply->device_bytes;
@@ -109,7 +125,6 @@ forebay_status commons_supply(struct commons *commons, const struct want *want, 
     forebay_status status = take_locked(commons, want, filter, grant);
     for (bool again = true; status == FOREBAY_E_OUT_OF_MEMORY && again && has_pages;) {
         struct plan plan = {.commons = commons, .want = want, .filter = *filter};
-        again = false;
         status = try_pages(&plan, supply, grant, &again);
         page_list_free(&plan.donors);
         stamp_set_drop(plan.moved.waits);

@@ -20,6 +20,19 @@ BACKINGS_TEST(initial_memory_serves_blocks_without_growth, TEST_SIM_ONLY)
     pool_end(pool);
 }
 
+SIM_TEST(the_initial_memory_of_a_large_pool_serves_blocks_of_any_size_without_new_pages)
+{
+    forebay_pool *pool = pool_new("initial=4GiB");
+    forebay_sim_clear_calls();
+    char *blocks[20];
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i] = ALLOC(pool, KIB << i, PER_THREAD);
+    CHECK_EQ(forebay_sim_calls("cuMemCreate") + forebay_sim_calls("cuMemMap"), 0);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        FREE(pool, blocks[i], PER_THREAD);
+    pool_end(pool);
+}
+
 SIM_TEST(initial_memory_that_cannot_be_had_fails_the_creation_and_keeps_nothing)
 {
     forebay_pool *pool = NULL;
