@@ -75,7 +75,8 @@ FOREBAY_API forebay_status forebay_pool_create(const char *options, forebay_pool
 /* Ends allocation. Live blocks stay valid and may still be freed; the memory goes with the last of them.
  * The call that releases it (this one or that free) acts as forebay_pool_trim does, so it may wait for
  * the GPU. The handle goes then too: a call beside this one or after it needs a block that stays live
- * meanwhile. NULL is a no-op. A default pool cannot be destroyed. */
+ * meanwhile, or must be an alloc that is waiting for memory, which fails with FOREBAY_E_SHUTDOWN. NULL is a
+ * no-op. A default pool cannot be destroyed. */
 FOREBAY_API forebay_status forebay_pool_destroy(forebay_pool *pool);
 
 /* The shared pool of a device's primary context, or with FOREBAY_CURRENT_DEVICE of the current context.
@@ -83,8 +84,9 @@ FOREBAY_API forebay_status forebay_pool_destroy(forebay_pool *pool);
  * device reset. */
 FOREBAY_API forebay_status forebay_default_pool(int device, forebay_pool **pool);
 
-/* Gives free memory back to the driver until at most keep_bytes are mapped, or nothing free is left.
- * Waits on the host for the work that free memory is behind, and may use both wide fences. */
+/* Gives free memory back to the driver until at most keep_bytes are mapped, or nothing free is left. Overflow
+ * counts too, and goes first. Waits on the host for the work that free memory is behind, and may use both
+ * wide fences. */
 FOREBAY_API forebay_status forebay_pool_trim(forebay_pool *pool, size_t keep_bytes);
 
 /* Changes headroom, release_threshold or fail_nth of a running pool. Other options are refused. */
@@ -100,7 +102,9 @@ FOREBAY_API forebay_status forebay_pool_set_access(forebay_pool *pool, int devic
  * NULL. On a capturing stream the block stays with the graph for as long as the graph can run.
  * It waits on the host only under debug=on, when a backing without movable pages releases a chunk, and on a
  * capturing stream in place of a refusal. It allocates as forebay_alloc_ready does from a pinned pool, and on
- * a default stream while another context is current. */
+ * a default stream while another context is current.
+ * When the device has no room it runs the out-of-memory handler, then waits for other threads to free if
+ * option wait is set, and then gives pinned host memory if option overflow is set. */
 FOREBAY_API forebay_status forebay_alloc(forebay_pool *pool, size_t bytes, forebay_stream stream, void **ptr);
 
 /* The same, at a power-of-two alignment of at most 2 MiB. */
@@ -132,6 +136,16 @@ FOREBAY_API forebay_status forebay_use_alive(forebay_pool *pool, void *ptr, fore
 FOREBAY_API forebay_status forebay_block_find(forebay_pool *pool, const void *ptr, void **start,
                                               size_t *bytes);
 
+typedef enum forebay_location {
+    FOREBAY_LOCATION_DEVICE = 0,
+    FOREBAY_LOCATION_HOST = 1, /* a block that has overflowed, or any block of a pinned pool */
+    FOREBAY_LOCATION_MANAGED = 2
+} forebay_location;
+
+/* Where the live block that holds ptr lies. A block never moves between the device and the host. */
+FOREBAY_API forebay_status forebay_block_location(forebay_pool *pool, const void *ptr,
+                                                  forebay_location *location);
+
 /* Optional, before a thread parks: records an event behind all that has been freed on its PTDS so far,
  * in every pool, which spares other threads a wide fence. */
 FOREBAY_API forebay_status forebay_thread_idle(void);
@@ -142,18 +156,19 @@ FOREBAY_API void forebay_wide_fences_hold(void);
 FOREBAY_API void forebay_wide_fences_release(void);
 
 /* Sets the one function of the process that an alloc, free or use calls, on the caller's thread and with no
- * lock held, before it does anything that can take long: growing the pool, waiting for the GPU, running the
- * out-of-memory handler. The usual call does not reach it. A language runtime lets go of its global lock
- * there, and takes it again once the call has returned. One call may reach it several times. It must not call
- * the pool. NULL removes it. */
+ * lock held, before it does anything that can take long: growing the pool, waiting for the GPU or for
+ * memory, running the out-of-memory handler. The usual call does not reach it. A language runtime lets go of
+ * its global lock there, and takes it again once the call has returned. One call may reach it several times.
+ * It must not call the pool. NULL removes it. */
 FOREBAY_API void forebay_set_wait_hook(void (*hook)(void));
 
 /* ---- Out of memory ---- */
 
 typedef enum forebay_oom_answer { FOREBAY_OOM_FAIL = 0, FOREBAY_OOM_RETRY = 1 } forebay_oom_answer;
 
-/* Called in place of a refusal, with attempt counting from 1, with no lock held, on any number of threads
- * at once. It may free and allocate; a refusal inside it does not call it again. It must not throw. */
+/* Called in place of a refusal, and before options wait and overflow apply, with attempt counting from 1,
+ * with no lock held, on any number of threads at once. It may free and allocate; a refusal inside it does not
+ * call it again. It must not throw. */
 typedef forebay_oom_answer (*forebay_oom_handler)(forebay_pool *pool, size_t bytes, unsigned attempt,
                                                   void *user);
 
@@ -170,7 +185,9 @@ typedef enum forebay_backing {
     FOREBAY_BACKING_MANAGED = 3
 } forebay_backing;
 
-/* Set size to sizeof(forebay_stats). Live bytes count each request rounded up to 256. */
+/* Set size to sizeof(forebay_stats). Live bytes count each request rounded up to 256. Blocks that have
+ * overflowed count among the live and held bytes and the calls, but the limit and the mapped and cached bytes
+ * are the device's alone. */
 typedef struct forebay_stats {
     size_t size;
     int32_t device;
@@ -202,6 +219,19 @@ typedef struct forebay_stats {
     uint64_t pages_moved;
     uint64_t legacy_fences;
     uint64_t context_fences;
+    uint64_t overflow_limit_bytes; /* 0 when option overflow is off */
+    uint64_t overflow_live_bytes;
+    uint64_t overflow_peak_live_bytes;
+    uint64_t overflow_mapped_bytes; /* pinned for overflow, live or cached */
+    uint64_t overflow_peak_mapped_bytes;
+    uint64_t overflow_allocs;
+    uint64_t overflow_total_bytes; /* that those allocs asked for */
+    uint64_t overflow_first_ns;    /* when the first and the latest of them came, since 1970; or 0 */
+    uint64_t overflow_last_ns;
+    uint64_t memory_waits;    /* allocs that slept until other threads had freed, under option wait */
+    uint64_t memory_wait_ns;  /* how long they slept, together */
+    uint64_t memory_timeouts; /* waits that ran out of time */
+    uint64_t deadlocks;       /* waits given up because every thread that held memory was waiting */
 } forebay_stats;
 
 /* Cheap counters: it visits each lane, makes no driver call, and changes nothing. */
@@ -210,8 +240,8 @@ FOREBAY_API forebay_status forebay_pool_stats(forebay_pool *pool, forebay_stats 
 /* Starts the pool's and the lanes' peaks again from their present values. */
 FOREBAY_API forebay_status forebay_pool_reset_peaks(forebay_pool *pool);
 
-/* The largest block that would fit now, once free memory has been reclaimed. It takes that memory from every
- * lane, which slows their next allocs, and walks all free ranges. */
+/* The largest block that would fit now without overflow, once free memory has been reclaimed. It takes that
+ * memory from every lane, which slows their next allocs, and walks all free ranges. */
 FOREBAY_API forebay_status forebay_pool_largest_fit(forebay_pool *pool, size_t *bytes);
 
 typedef enum forebay_lane_kind {
@@ -236,6 +266,7 @@ typedef struct forebay_lane_stats {
     uint64_t allocs;
     uint64_t frees;
     uint64_t foreign_frees;
+    int32_t overflow; /* it serves the stream's blocks that have overflowed, and another lane its others */
 } forebay_lane_stats;
 
 typedef struct forebay_block_info {
@@ -244,6 +275,7 @@ typedef struct forebay_block_info {
     uint64_t bytes;    /* as requested */
     int32_t lane_kind; /* of the lane that allocated it */
     uint64_t lane_id;
+    int32_t overflow; /* it lies in host memory, under option overflow */
 } forebay_block_info;
 
 /* Call visit for each lane, or for each live block, of a snapshot. No lock is held while it runs. */
@@ -277,8 +309,9 @@ typedef struct forebay_ipc_handle {
     uint64_t bytes;          /* from there to the block's end */
 } forebay_ipc_handle;
 
-/* Exports ptr, which may be interior, by legacy IPC. Needs backing=plain. The importer can reach the whole
- * chunk. Order the two processes' work yourself, and keep the block live until the importer has closed. */
+/* Exports ptr, which may be interior, by legacy IPC. Needs backing=plain, and a block that has not
+ * overflowed. The importer can reach the whole chunk. Order the two processes' work yourself, and keep the
+ * block live until the importer has closed. */
 FOREBAY_API forebay_status forebay_ipc_export(forebay_pool *pool, const void *ptr,
                                               forebay_ipc_handle *handle);
 FOREBAY_API forebay_status forebay_ipc_open(int device, const forebay_ipc_handle *handle, void **ptr);

@@ -35,8 +35,10 @@ typedef enum forebay_sim_setting {
     FOREBAY_SIM_LAG = 5,            /* queries that say "not ready" before one finishes the work; default 1 */
     FOREBAY_SIM_STRICT = 6,         /* 1: a process that ends with reports prints them and exits with 99 */
     FOREBAY_SIM_PEER_ACCESS = 7,    /* 0: devices cannot reach each other's memory; default 1 */
-    FOREBAY_SIM_ADDRESS_MIB = 8     /* the most device addresses that reservations and allocations may hold
+    FOREBAY_SIM_ADDRESS_MIB = 8,    /* the most device addresses that reservations and allocations may hold
                                        together, as under ulimit -v; default and most 66060288 (63 TiB) */
+    FOREBAY_SIM_HOST_POINTERS = 9   /* 1: devices say that they reach registered host memory at the host's own
+                                       addresses, so a pool pins real pages; default 0 */
 } forebay_sim_setting;
 
 /* Returns 0, or -1 for a value out of range. */

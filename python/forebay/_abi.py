@@ -17,6 +17,7 @@ CURRENT_DEVICE = -1
 HOOK_ALIGNMENT = 512  # as in native/hook_blocks.h
 SIZE_MAX = c_size_t(-1).value
 BACKINGS = ("virtual", "plain", "pinned", "managed")
+LOCATIONS = ("device", "host", "managed")
 LANE_KINDS = ("legacy", "per_thread", "explicit", "graph", "ready")
 
 
@@ -44,6 +45,11 @@ class Stats(ctypes.Structure):
         *_counters("mapped_bytes peak_mapped_bytes cached_bytes host_bytes lanes allocs frees refusals"),
         *_counters("legacy_calls per_thread_calls explicit_calls capture_calls streamless_calls"),
         *_counters("foreign_frees misses records waits host_waits pages_moved legacy_fences context_fences"),
+        *_counters("overflow_limit_bytes overflow_live_bytes overflow_peak_live_bytes overflow_mapped_bytes"),
+        *_counters("overflow_peak_mapped_bytes overflow_allocs overflow_total_bytes"),
+        *_counters(
+            "overflow_first_ns overflow_last_ns memory_waits memory_wait_ns memory_timeouts deadlocks"
+        ),
     )
 
 
@@ -54,6 +60,7 @@ class LaneStats(ctypes.Structure):
         ("closed", c_int32),
         *_counters("id live_bytes live_blocks peak_live_bytes held_bytes cached_bytes largest_free_bytes"),
         *_counters("allocs frees foreign_frees"),
+        ("overflow", c_int32),
     )
 
 
@@ -64,6 +71,7 @@ class BlockInfo(ctypes.Structure):
         ("bytes", c_uint64),
         ("lane_kind", c_int32),
         ("lane_id", c_uint64),
+        ("overflow", c_int32),
     )
 
 
@@ -86,6 +94,7 @@ STATUS_CALLS: dict[str, tuple[Any, ...]] = {
     "forebay_pool_configure": (_pool, c_char_p),
     "forebay_pool_set_access": (_pool, c_int, c_int),
     "forebay_block_find": (_pool, c_void_p, _pointer_out, POINTER(c_size_t)),
+    "forebay_block_location": (_pool, c_void_p, POINTER(c_int)),
     "forebay_thread_idle": (),
     "forebay_pool_set_oom_handler": (_pool, OomHandler, c_void_p),
     "forebay_pool_stats": (_pool, POINTER(Stats)),

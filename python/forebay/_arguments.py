@@ -6,6 +6,7 @@ import operator
 import os
 import re
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import SupportsIndex
 
 from ._abi import CURRENT_DEVICE, SIZE_MAX
@@ -50,6 +51,8 @@ def option_text(text: str, options: Mapping[str, object]) -> str:
 def _option_value(value: object) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
+    if isinstance(value, timedelta):
+        return f"{value // timedelta(microseconds=1)}us"
     if isinstance(value, (os.PathLike, bytes)):
         return _quoted(os.fsdecode(value))
     if isinstance(value, (list, tuple, set, frozenset, range)):

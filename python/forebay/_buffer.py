@@ -138,6 +138,14 @@ class Buffer:
         return self._live().device
 
     @property
+    def location(self) -> str:
+        """Where it lies: "device", "managed", or "host" if it is pinned or has overflowed."""
+        core = self._live()
+        if self._ptr:
+            return core.location(self._ptr)
+        return {"pinned": "host", "managed": "managed"}.get(core.backing, "device")
+
+    @property
     def freed(self) -> bool:
         return self._core is None
 

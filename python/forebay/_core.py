@@ -12,7 +12,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from ctypes import c_void_p, sizeof
+from ctypes import c_int, c_void_p, sizeof
 from weakref import WeakValueDictionary
 
 from . import _abi, _driver
@@ -123,6 +123,11 @@ class Core:
                 sibling.set_spiller(self.spiller)
                 self._siblings[device] = sibling
             return self._siblings[device]
+
+    def location(self, ptr: int) -> str:
+        location = c_int()
+        c.forebay_block_location(self, ptr, location)
+        return _abi.LOCATIONS[location.value]
 
     def stats(self) -> _abi.Stats:
         stats = _abi.Stats(size=sizeof(_abi.Stats))

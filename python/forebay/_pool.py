@@ -149,7 +149,8 @@ class Pool:
 
         def visit(pointer: Any, _user: object) -> None:
             lane = pointer.contents
-            found.append(from_struct(Lane, lane, kind=_abi.LANE_KINDS[lane.kind], closed=bool(lane.closed)))
+            flags = {"closed": bool(lane.closed), "overflow": bool(lane.overflow)}
+            found.append(from_struct(Lane, lane, kind=_abi.LANE_KINDS[lane.kind], **flags))
 
         c.forebay_pool_lanes(self._core, _abi.LaneVisitor(visit), None)
         return found
@@ -160,13 +161,18 @@ class Pool:
 
         def visit(pointer: Any, _user: object) -> None:
             block = pointer.contents
-            found.append(from_struct(Block, block, lane_kind=_abi.LANE_KINDS[block.lane_kind]))
+            kind = _abi.LANE_KINDS[block.lane_kind]
+            found.append(from_struct(Block, block, lane_kind=kind, overflow=bool(block.overflow)))
 
         c.forebay_pool_blocks(self._core, _abi.BlockVisitor(visit), None)
         return found
 
+    def location(self, ptr: SupportsIndex) -> str:
+        """Where the live block that holds this address lies: "device", "host" or "managed"."""
+        return self._core.location(byte_count("ptr", ptr))
+
     def largest_fit(self) -> int:
-        """The largest block that would fit now. It walks all free ranges."""
+        """The largest block that would fit now without overflow. It walks all free ranges."""
         nbytes = c_size_t()
         c.forebay_pool_largest_fit(self._core, nbytes)
         return nbytes.value

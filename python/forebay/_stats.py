@@ -57,6 +57,19 @@ class Stats(Snapshot):
     pages_moved: int
     legacy_fences: int
     context_fences: int
+    overflow_limit_bytes: int = 0
+    overflow_live_bytes: int = 0
+    overflow_peak_live_bytes: int = 0
+    overflow_mapped_bytes: int = 0
+    overflow_peak_mapped_bytes: int = 0
+    overflow_allocs: int = 0
+    overflow_total_bytes: int = 0
+    overflow_first_ns: int = 0
+    overflow_last_ns: int = 0
+    memory_waits: int = 0
+    memory_wait_ns: int = 0
+    memory_timeouts: int = 0
+    deadlocks: int = 0
 
 
 @dataclass(frozen=True)
@@ -75,6 +88,7 @@ class Lane(Snapshot):
     allocs: int
     frees: int
     foreign_frees: int
+    overflow: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,6 +99,7 @@ class Block(Snapshot):
     bytes: int
     lane_kind: str
     lane_id: int
+    overflow: bool = False
 
 
 @dataclass

@@ -91,7 +91,10 @@ static forebay_status set_up(struct backing *backing, const struct options *opti
                                .device_bytes = total,
                                .limit_bytes = option_size_bytes(options->limit, total, UINT64_MAX),
                                .unit_bytes = LEAST_PAGE_BYTES,
-                               .needs_pages = options->exportable || options->rdma || options->decompress};
+                               .needs_pages = options->exportable || options->rdma || options->decompress,
+                               .is_overflow = options->is_overflow};
+    if (facts->kind == FOREBAY_BACKING_PINNED)
+        pinning_init(backing);
     if (!status && facts->kind == FOREBAY_BACKING_VIRTUAL)
         status = pages_init(backing, options);
     if (status)
@@ -204,29 +207,18 @@ forebay_status backing_reserve(struct backing *backing, uint64_t least_bytes, ui
     return adopt(backing, made, made->slots ? FOREBAY_OK : fail_host_memory(), region);
 }
 
-static forebay_status obtain_chunk(const struct backing *backing, struct extent *chunk)
+static forebay_status obtain_chunk(struct backing *backing, struct region *chunk)
 {
     CUdeviceptr address = 0;
-    void *host = NULL;
-    CUresult result;
-    const char *call;
-    switch (backing->facts.kind) {
-    case FOREBAY_BACKING_PINNED:
-        call = "cuMemHostAlloc";
-        result =
-            driver.cuMemHostAlloc(&host, chunk->bytes, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
-        address = (uintptr_t)host;
-        break;
-    case FOREBAY_BACKING_MANAGED:
-        call = "cuMemAllocManaged";
-        result = driver.cuMemAllocManaged(&address, chunk->bytes, CU_MEM_ATTACH_GLOBAL);
-        break;
-    default:
-        call = "cuMemAlloc";
-        result = driver.cuMemAlloc(&address, chunk->bytes);
-    }
-    chunk->address = address;
-    return result == CUDA_ERROR_OUT_OF_MEMORY ? FOREBAY_E_OUT_OF_MEMORY : driver_status(result, call);
+    if (backing->facts.kind == FOREBAY_BACKING_PINNED)
+        return pinning_obtain(backing, chunk);
+    bool managed = backing->facts.kind == FOREBAY_BACKING_MANAGED;
+    CUresult result = managed ? driver.cuMemAllocManaged(&address, chunk->extent.bytes, CU_MEM_ATTACH_GLOBAL)
+                              : driver.cuMemAlloc(&address, chunk->extent.bytes);
+    chunk->extent.address = address;
+    return result == CUDA_ERROR_OUT_OF_MEMORY
+               ? FOREBAY_E_OUT_OF_MEMORY
+               : driver_status(result, managed ? "cuMemAllocManaged" : "cuMemAlloc");
 }
 
 forebay_status backing_add_chunk(struct backing *backing, uint64_t bytes, struct region **region)
@@ -242,22 +234,23 @@ forebay_status backing_add_chunk(struct backing *backing, uint64_t bytes, struct
             status = let_context_reach_chunks(__builtin_ctzll(peers));
         end_turn(backing);
     }
-    return adopt(backing, made, status ? status : obtain_chunk(backing, &made->extent), region);
+    return adopt(backing, made, status ? status : obtain_chunk(backing, made), region);
 }
 
-static forebay_status give_back(const struct backing *backing, const struct region *region)
+static forebay_status give_back(const struct backing *backing, const struct region *region,
+                                bool context_alive)
 {
     if (region->slots)
         return DRIVER(cuMemAddressFree, region->extent.address, region->extent.bytes);
-    return backing->facts.kind == FOREBAY_BACKING_PINNED
-               ? DRIVER(cuMemFreeHost, (void *)(uintptr_t)region->extent.address)
-               : DRIVER(cuMemFree, region->extent.address);
+    if (backing->facts.kind == FOREBAY_BACKING_PINNED)
+        return pinning_give_back(region, context_alive);
+    return context_alive ? DRIVER(cuMemFree, region->extent.address) : FOREBAY_OK;
 }
 
 forebay_status backing_remove(struct backing *backing, struct region *region)
 {
     tell_watcher(backing, region, false);
-    forebay_status status = give_back(backing, region);
+    forebay_status status = give_back(backing, region, true);
     if (status) {
         tell_watcher(backing, region, true);
         return status;
@@ -279,8 +272,7 @@ void backing_destroy(struct backing *backing, bool context_alive)
         tell_watcher(backing, region, false);
         if (region->slots)
             pages_unmap_all(backing, region);
-        if (region->slots || context_alive)
-            give_back(backing, region);
+        give_back(backing, region, context_alive);
         free_records(region);
     }
     host_free(backing, sizeof *backing);

@@ -22,6 +22,8 @@ struct backing_facts {
     uint64_t unit_bytes;     /* the least page. Chunks are a multiple of it too, where the limit allows */
     bool one_page_size;      /* every page must be one unit */
     bool needs_pages;        /* an option rules chunks out */
+    bool
+        is_overflow; /* pinned memory that stands in for a device's, and takes only what the host can spare */
 };
 
 struct extent {
@@ -37,6 +39,8 @@ static inline uint64_t extent_end(struct extent extent)
 forebay_status backing_create(const struct options *options, CUdevice device, struct backing **backing);
 /* Gives everything back, without waiting for the GPU. Pages outlive their context, and chunks do not. */
 void backing_destroy(struct backing *backing, bool context_alive);
+/* Gives the host the memory of pinned chunks whose context is lost. Their addresses stay the backing's. */
+void backing_drop_lost_chunks(struct backing *backing);
 const struct backing_facts *backing_facts(const struct backing *backing);
 
 /* From now on, tells watch of each region after it is added and before it is removed. */
@@ -44,6 +48,9 @@ void backing_watch(struct backing *backing, void (*watch)(void *user, struct ext
                    void *user);
 
 forebay_status backing_set_access(struct backing *backing, int device, bool allowed);
+
+/* How much more the host can spare for overflow now. */
+uint64_t backing_host_room_bytes(void);
 
 /* ---- Regions ---- */
 

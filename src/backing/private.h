@@ -18,6 +18,7 @@ struct region {
     struct extent extent;
     unsigned unit_shift;
     struct slot *slots; /* NULL for a chunk */
+    bool is_registered; /* a pinned chunk that we mapped ourselves */
     struct region *next;
 };
 
@@ -27,6 +28,8 @@ struct backing {
     CUmemAllocationProp properties;
     void (*watch)(void *user, struct extent region, bool added);
     void *watcher;
+    atomic_bool registers; /* pinned chunks are our own pages, until the driver refuses to register some */
+    int numa_node;         /* nearest to the device, or -1 */
 
     /* The driver maps for one thread at a time, and its own lock lets a busy thread overtake the others again
      * and again. So threads take numbered turns here, of a few pages each. A turn also guards the rest. */
@@ -55,5 +58,10 @@ forebay_status pages_init(struct backing *backing, const struct options *options
 /* In a turn. After a failure some pages may have changed. */
 forebay_status pages_set_access(const struct region *region, int device, bool allowed);
 void pages_unmap_all(struct backing *backing, struct region *region);
+
+void pinning_init(struct backing *backing);
+/* Of a chunk whose size is set. */
+forebay_status pinning_obtain(struct backing *backing, struct region *chunk);
+forebay_status pinning_give_back(const struct region *chunk, bool context_alive);
 
 #endif

@@ -19,6 +19,14 @@ static inline uint64_t monotonic_ns(void)
     return timespec_ns(now);
 }
 
+/* Since 1970, for telling the user when something happened. */
+static inline uint64_t calendar_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return timespec_ns(now);
+}
+
 static inline double seconds_since(uint64_t start_ns)
 {
     return (double)(monotonic_ns() - start_ns) / NS_PER_SECOND;

@@ -27,6 +27,11 @@ static const struct option_row rows[] = {
     ROW(initial, OPTION_SIZE, FIXED, "SIZE|PERCENT|none", "none", "Memory mapped when the pool is made."),
     ROW(limit, OPTION_LIMIT, FIXED, "SIZE|PERCENT|none", "none",
         "The most memory that the pool maps. With none, a full device is the limit."),
+    ROW(overflow, OPTION_OVERFLOW, FIXED, "SIZE|PERCENT|none", "none",
+        "The most pinned host memory that serves requests for which the device has no room. A percentage is "
+        "of the host's memory, or of the cgroup's if that is less."),
+    ROW(wait, OPTION_DURATION, FIXED, "DURATION|none", "none",
+        "How long a request that does not fit waits for other threads to free memory."),
     ROW(headroom, OPTION_HEADROOM, CHANGEABLE, "SIZE|PERCENT|auto", "auto",
         "How far the pool grows past its peak of live bytes before it moves pages or waits. A percentage is "
         "of that peak."),
@@ -98,6 +103,12 @@ static const char *set_count(uint64_t *field, struct slice text)
     return word_index(text, "none|off") >= 0 ? NULL : read_count(text, INT64_MAX, field);
 }
 
+static const char *set_duration(uint64_t *field, struct slice text)
+{
+    *field = 0;
+    return word_index(text, "none|off") >= 0 ? NULL : read_duration(text, field);
+}
+
 static const char *set_device(int *field, struct slice text)
 {
     uint64_t device = 0;
@@ -141,7 +152,11 @@ static const char *set_size(struct option_size *field, const struct option_row *
     bool says_none = word_index(text, "none") == 0;
     if (says_none && strcmp(row->info.default_value, "none") != 0)
         return "it may mean 0 or no bound";
+    if (row->kind == OPTION_OVERFLOW && word_index(text, "auto|on|true|yes|unlimited") >= 0)
+        return "it needs a bound, as in 64GiB or 50%";
     if (says_none || word_index(text, "auto") == 0)
+        return NULL;
+    if (row->kind == OPTION_OVERFLOW && word_index(text, OFF_WORDS) >= 0)
         return NULL;
     if (row->kind == OPTION_LIMIT && word_index(text, "unlimited|off") >= 0)
         return NULL;
@@ -153,7 +168,10 @@ static const char *set_size(struct option_size *field, const struct option_row *
     if (row->kind == OPTION_LIMIT && field->bytes == 0 && field->percent == 0)
         return "a limit of 0 would refuse every allocation";
     if (row->kind != OPTION_HEADROOM && field->percent > 100)
-        return "it is more than the whole device";
+        return row->kind == OPTION_OVERFLOW ? "it is more than the host's memory"
+                                            : "it is more than the whole device";
+    if (row->kind == OPTION_OVERFLOW && field->bytes && field->bytes < 4 * KIB)
+        return "so few bytes need a unit, as in 64GiB";
     return NULL;
 }
 
@@ -196,6 +214,8 @@ const char *option_set(struct options *options, const struct option_row *row, st
         return set_choice(field, row, text);
     case OPTION_COUNT:
         return set_count(field, text);
+    case OPTION_DURATION:
+        return set_duration(field, text);
     case OPTION_DEVICE:
         return set_device(field, text);
     case OPTION_DEVICES:
@@ -264,6 +284,10 @@ static void put_value(struct text *out, const struct option_row *row, const void
         if (*(const uint64_t *)field)
             text_put(out, "%" PRIu64, *(const uint64_t *)field);
         break;
+    case OPTION_DURATION:
+        if (*(const uint64_t *)field)
+            text_put(out, "%s", duration_text(*(const uint64_t *)field).text);
+        break;
     case OPTION_DEVICE:
         if (*(const int *)field != FOREBAY_CURRENT_DEVICE)
             text_put(out, "%d", *(const int *)field);
@@ -316,5 +340,16 @@ struct size_text size_text(uint64_t bytes)
     uint64_t rest = bytes - (bytes >> shift << shift);
     uint64_t hundredths = (bytes >> shift) * 100 + (((rest * 200) >> shift) + 1) / 2;
     text_put(&out, "%" PRIu64 ".%02" PRIu64 " %s", hundredths / 100, hundredths % 100, unit_names[unit]);
+    return result;
+}
+
+struct size_text duration_text(uint64_t duration_ns)
+{
+    static const char *const names[] = {"ns", "us", "ms", "s"};
+    struct size_text result;
+    size_t unit = 0;
+    for (; duration_ns % 1000 == 0 && unit + 1 < COUNT_OF(names); unit++)
+        duration_ns /= 1000;
+    text_put(&(struct text){result.text, sizeof result.text, 0}, "%" PRIu64 "%s", duration_ns, names[unit]);
     return result;
 }

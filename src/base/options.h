@@ -23,6 +23,8 @@ struct options {
     int backing;                          /* forebay_backing */
     struct option_size initial;           /* mapped at creation; % of the device's total */
     struct option_size limit;             /* hard; % of the device's total; 0 is refused */
+    struct option_size overflow;          /* host memory for what the device cannot serve; % of the host's */
+    uint64_t wait;                        /* in nanoseconds, for other threads to free; 0 for none */
     struct option_size headroom;          /* growth past the peak of live bytes; % of that peak */
     struct option_size release_threshold; /* free bytes kept mapped; % of the device's total */
     struct option_size page_size;         /* a power of two from 2 MiB to 1 GiB */
@@ -39,6 +41,7 @@ struct options {
     int mode; /* enum preload_mode */
     struct option_size cache_limit;
     bool summary;
+    bool is_overflow; /* These are the options of another pool's overflow. No text can set it. */
 };
 
 struct option_info {
@@ -62,6 +65,11 @@ forebay_status options_load(struct options *options, const char *text);
 /* Writes every option as text that options_parse reads back, as snprintf does. */
 size_t options_format(const struct options *options, char *text, size_t capacity);
 
+static inline bool options_overflow(const struct options *options)
+{
+    return options->overflow.bytes || options->overflow.percent > 0;
+}
+
 uint64_t option_size_bytes(struct option_size size, uint64_t whole_bytes, uint64_t unset_bytes);
 
 /* "1.50 GiB", for messages: size_text(bytes).text */
@@ -69,5 +77,7 @@ struct size_text {
     char text[24];
 };
 struct size_text size_text(uint64_t bytes);
+/* "1500ms", exactly, in the largest unit that allows. */
+struct size_text duration_text(uint64_t duration_ns);
 
 #endif

@@ -1,10 +1,13 @@
 /* Words and numbers as people type them. Numbers are read in integers, so they are exact. */
 #include "base/words.h"
 
+#include "base/monotonic.h"
+
 #include <string.h>
 
 #define MOST_SIZE_BYTES (GIB * GIB) /* leaves callers room to round up and add */
 #define MOST_PERCENT_PARTS ((uint64_t)1000000 * PERCENT_PARTS)
+#define MOST_DURATION_NS ((uint64_t)1 << 62) /* 146 years, which leaves room to add the time */
 #define LONGEST_NAME 31
 
 __extension__ typedef unsigned __int128 wide;
@@ -208,4 +211,30 @@ const char *read_size(struct slice text, struct option_size *size)
         return "a fraction needs a unit, as in 1.5GiB or 80%";
     *size = (struct option_size){.unit = SIZE_BYTES, .bytes = value};
     return NULL;
+}
+
+const char *read_duration(struct slice text, uint64_t *duration_ns)
+{
+    static const struct {
+        const char *names;
+        uint64_t ns;
+    } units[] = {{"ns", 1},
+                 {"us|\xC2\xB5s|\xCE\xBCs", NS_PER_SECOND / 1000000},
+                 {"ms|msec", NS_PER_SECOND / 1000},
+                 {"s|sec|secs|second|seconds", NS_PER_SECOND},
+                 {"m|min|mins|minute|minutes", 60 * NS_PER_SECOND},
+                 {"h|hr|hour|hours", 3600 * NS_PER_SECOND}};
+    struct number number;
+    bool exact = false;
+    const char *cause = take_number(&text, &number);
+    if (cause)
+        return cause;
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (word_index(text, units[i].names) >= 0)
+            return scale(number, units[i].ns, MOST_DURATION_NS, duration_ns, &exact) ? NULL
+                                                                                     : "it is too long";
+    if (slice_length(text))
+        return "its unit is none of ns, us, ms, s, min and h";
+    *duration_ns = 0;
+    return number.digits ? "it may mean seconds or milliseconds, so write a unit, as in 5s or 200ms" : NULL;
 }

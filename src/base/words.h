@@ -44,6 +44,7 @@ size_t word_distance(struct slice word, const char *name);
 /* Each returns NULL, or why text is not what was wanted. */
 const char *read_count(struct slice text, uint64_t most, uint64_t *count);
 const char *read_size(struct slice text, struct option_size *size);
+const char *read_duration(struct slice text, uint64_t *duration_ns);
 
 /* A percentage is kept to this many parts of one percent. */
 #define PERCENT_PARTS 1000000

@@ -174,6 +174,8 @@ static void put_run(const struct play_run *run, const forebay_stats *before)
     PUT_COUNTER(pages_moved);
     PUT_COUNTER(legacy_fences);
     PUT_COUNTER(context_fences);
+    PUT_COUNTER(overflow_allocs);
+    PUT_COUNTER(overflow_total_bytes);
 #undef PUT_COUNTER
     printf("\"seconds\": %.6f", run->seconds);
 }
@@ -198,6 +200,7 @@ static void print_json(const struct log_file *log, uint64_t runs, const struct o
     put_number("explicit_calls", log->calls[KIND_EXPLICIT]);
     put_number("streamless_calls", log->calls[KIND_STREAMLESS]);
     put_number("logged_failures", log->totals.failures);
+    put_number("logged_overflows", log->totals.overflows);
     put_number("unmatched_frees", log->totals.unmatched_frees);
     put_number("missing_frees", log->totals.missing_frees);
     put_number("live_blocks_at_end", log->totals.live_blocks);
@@ -228,6 +231,9 @@ static void print_log(const struct log_file *log)
     if (totals->unmatched_frees)
         printf("  left out         %" PRIu64 " frees of blocks from before it began\n",
                totals->unmatched_frees);
+    if (totals->overflows)
+        printf("  overflowed       %s in %" PRIu64 " blocks\n", size_text(totals->overflow_bytes).text,
+               totals->overflows);
     if (totals->failures)
         printf("  failures         %" PRIu64 ", played only with --retry-failures\n", totals->failures);
 }
@@ -247,6 +253,10 @@ static void print_text(const struct log_file *log, uint64_t runs, const struct o
     printf("  peak live        %s\n", size_text(total->peak_live_bytes).text);
     printf("  peak mapped      %s\n", size_text(stats->peak_mapped_bytes).text);
     printf("  limit            %s\n", stats->limit_bytes ? size_text(stats->limit_bytes).text : "none");
+    if (stats->overflow_limit_bytes)
+        printf("  overflowed       %s in %" PRIu64 " blocks, at most %s at once\n",
+               size_text(stats->overflow_total_bytes).text, stats->overflow_allocs,
+               size_text(stats->overflow_peak_live_bytes).text);
     printf("  foreign frees    %" PRIu64 "\n", stats->foreign_frees);
     printf("  GPU-side waits   %" PRIu64 "\n", stats->waits);
     printf("  wide fences      %" PRIu64 "\n", stats->legacy_fences + stats->context_fences);
@@ -268,7 +278,8 @@ static int replay(struct log_file *log, struct request *request)
         return play_failure("replay", fail_host_memory());
     struct outcome trial = {.runs = outcome.runs + request->play.runs};
     if (request->find_limit)
-        request->play.options.limit.unit = SIZE_UNSET;
+        request->play.options.limit = request->play.options.overflow =
+            (struct option_size){.unit = SIZE_UNSET};
     forebay_status status = play(log, &request->play, &outcome);
     if (status == FOREBAY_OK && request->find_limit && outcome.total.failed)
         fputs("forebay replay: the log does not fit this device under any limit; --sim with "

@@ -155,6 +155,17 @@ static void release(struct player *player, const struct trace_step *step, struct
     block->ptr = NULL;
 }
 
+/* A replay that may overflow says for itself where each block went. */
+static void tell_step(struct player *player, struct trace_step step, const void *ptr, bool refused)
+{
+    forebay_location location = FOREBAY_LOCATION_DEVICE;
+    if (ptr && options_overflow(&player->request->options)) {
+        check(player, forebay_block_location(player->pool, ptr, &location));
+        step.overflowed = location == FOREBAY_LOCATION_HOST;
+    }
+    player->request->after_step(&step, refused, player->pool, player->request->user);
+}
+
 static void play_step(struct player *player, const struct trace_step *step)
 {
     struct held_block passing = {NULL, step->bytes, step->handle, step->thread, step->stream};
@@ -172,7 +183,7 @@ static void play_step(struct player *player, const struct trace_step *step)
         release(player, step, &passing);
     }
     if (player->steps && player->request->after_step)
-        player->request->after_step(step, refused, player->pool, player->request->user);
+        tell_step(player, *step, passing.ptr, refused);
 
     CUstream *stream = &player->streams[step->stream];
     if (*stream && ends_here(player, &player->log->stream_ends, player->log->totals.streams, step->stream)) {
@@ -340,6 +351,7 @@ int play_prepare(const char *command, const char *text, bool simulate, struct op
     options->trace[0] = '\0'; /* most likely it is what recorded the log */
     if (status == FOREBAY_OK)
         status = options_parse(options, text);
+    options->wait = 0; /* rows are played one at a time, so nobody could free meanwhile */
     if (status == FOREBAY_OK)
         status = load_gpu_or_sim(simulate);
     return status == FOREBAY_OK ? 0 : play_failure(command, status);

@@ -123,6 +123,7 @@ static void put_sample(FILE *out, const struct sample *sample)
     put_number(out, "ns", sample->time_ns);
     put_number(out, "live", sample->live_bytes);
     put_number(out, "mapped", sample->mapped_bytes);
+    put_number(out, "overflow", sample->overflow_bytes);
     fputs("\"threads\":", out);
     put_numbers(out, sample->group_bytes[BY_THREAD], GROUPS);
     fputs(",\"streams\":", out);
@@ -145,6 +146,21 @@ static void put_moment(FILE *out, const struct moment *moment)
         put_block(out, &moment->largest[i]);
     }
     fputs("]}", out);
+}
+
+static void put_overflow(FILE *out, const struct facts *facts)
+{
+    fputs("\"overflow\":{", out);
+    put_number(out, "blocks", facts->overflow.blocks);
+    put_number(out, "bytes", facts->overflow.bytes);
+    put_number(out, "limit", facts->run.stats.overflow_limit_bytes);
+    fputs("\"first\":", out);
+    put_sample(out, &facts->overflow.first);
+    fputs(",\"peak\":", out);
+    put_sample(out, &facts->overflow.peak);
+    fputs(",\"last\":", out);
+    put_sample(out, &facts->overflow.last);
+    fputs("},\n", out);
 }
 
 static void put_groups(FILE *out, const char *key, const struct group *groups)
@@ -188,11 +204,13 @@ static void put_data(FILE *out, const struct log_file *log, const struct facts *
     put_text(out, "options", options ? options : "");
     put_number(out, "columns", CHART_COLUMNS);
     put_number(out, "allocations", facts->run.allocations);
-    put_number(out, "peakMapped", facts->run.stats.peak_mapped_bytes);
+    put_number(out, "peakMapped",
+               facts->run.stats.peak_mapped_bytes + facts->run.stats.overflow_peak_mapped_bytes);
     put_number(out, "limit", facts->run.stats.limit_bytes);
     put_number(out, "foreignFrees", facts->run.stats.foreign_frees);
     put_number(out, "blocksAtEnd", facts->run.stats.live_blocks);
     put_number(out, "refusalCount", facts->refusal_count);
+    put_overflow(out, facts);
     put_groups(out, "threads", facts->groups[BY_THREAD]);
     put_groups(out, "streams", facts->groups[BY_STREAM]);
     fputs("\"sizeCounts\":", out);

@@ -109,7 +109,7 @@ function chart(holder, height, highest, inBytes, description) {
 function columnSamples(end) {
     const samples = [...data.samples, data.peak.sample].sort((a, b) => a.step - b.step);
     const columnOf = sample => Math.min(data.columns - 1, Math.floor(sample[view.axis] / end * data.columns));
-    let last = {line: 0, ns: 0, live: 0, mapped: 0, threads: [], streams: []};
+    let last = {line: 0, ns: 0, live: 0, mapped: 0, overflow: 0, threads: [], streams: []};
     let next = 0;
     return Array.from({length: data.columns}, (_, column) => {
         let highest = null;
@@ -142,6 +142,8 @@ function drawTimeline() {
         node.append(svg("path", {class: "live", fill: COLOURS[i], d: area(columns.map(stacked))}));
     }
     node.append(svg("path", {class: "edge", d: outline(mapped)}));
+    if (data.overflow.blocks)
+        node.append(svg("path", {class: "overflow", d: outline(columns.map(sample => sample.overflow))}));
     if (limit)
         node.append(svg("line", {class: "limit", x1: left, x2: right, y1: y(limit), y2: y(limit)}));
     node.append(...data.refusals.map(refusal => upright("refusal", x(refusal.sample[view.axis] / end))));
@@ -156,10 +158,13 @@ function drawTimeline() {
         const part = (event.clientX - node.getBoundingClientRect().left - left) / (right - left);
         const sample = columns[Math.floor(part * data.columns)];
         if (sample?.line)
-            byId("readout").textContent = `At ${when(sample)}: ${size(sample.live)} live, ${size(sample.mapped)} mapped`;
+            byId("readout").textContent = `At ${when(sample)}: ${size(sample.live)} live, ${size(sample.mapped)} mapped` +
+                (sample.overflow ? `, ${size(sample.overflow)} overflowed` : "");
     };
     const keys = [key("var(--mapped);outline:1px solid var(--edge)", "mapped"),
                   ...groups.map((group, i) => key(COLOURS[i], groupName(view.grouping, group)))];
+    if (data.overflow.blocks)
+        keys.push(key("var(--ink);height:2px", "overflowed to the host"));
     if (data.refusalCount || limit)
         keys.push(key("var(--bad);width:2px", limit ? "refusal; the limit is dashed" : "refusal"));
     byId("timeline").replaceChildren(node, html("div", {class: "legend"}, ...keys));
@@ -211,6 +216,14 @@ function drawRefusals() {
         list.push(html("p", {class: "soft"}, `These are the first ${list.length} of ${count(data.refusalCount)}.`));
     byId("refusals").hidden = !data.refusalCount;
     replaceBody("refusals", html("div", {class: "list"}, ...list));
+}
+
+function drawOverflow() {
+    const {blocks, bytes, limit, first, peak, last} = data.overflow;
+    byId("overflow").hidden = !blocks;
+    replaceBody("overflow", html("p", {}, `${size(bytes)} in ${counted(blocks, "block")} went to host memory ` +
+                                 `${limit ? "in the replay" : "in the log"}, from ${when(first)} to ${when(last)}. ` +
+                                 `The most at once was ${size(peak.overflow)}, at ${when(peak)}.`));
 }
 
 function verdict() {
@@ -280,6 +293,7 @@ function drawViews() {
 }
 
 drawHeading();
+drawOverflow();
 drawKinds();
 drawGroups("threads");
 drawGroups("streams");

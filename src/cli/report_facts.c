@@ -16,6 +16,7 @@ struct live_block {
     struct block_fact fact; /* has no line while the slot is empty */
     uint64_t born_step;
     uint32_t member[GROUPINGS];
+    bool overflowed;
 };
 
 struct column {
@@ -147,7 +148,7 @@ static struct sample sample_now(const struct gatherer *self, forebay_pool *pool)
     forebay_stats stats = {.size = sizeof stats};
     struct sample sample = self->now;
     if (forebay_pool_stats(pool, &stats) == FOREBAY_OK)
-        sample.mapped_bytes = stats.mapped_bytes;
+        sample.mapped_bytes = stats.mapped_bytes + stats.overflow_mapped_bytes;
     return sample;
 }
 
@@ -159,6 +160,18 @@ static void note_refusal(struct gatherer *self, struct block_fact asked, bool lo
     struct moment *moment = &self->facts->refusals[index];
     *moment = (struct moment){.sample = sample_now(self, pool), .asked = asked, .logged = logged};
     count_live_blocks(self, moment);
+}
+
+static void note_overflow(struct gatherer *self, uint64_t bytes)
+{
+    struct overflow_facts *overflow = &self->facts->overflow;
+    self->now.overflow_bytes += bytes;
+    overflow->bytes += bytes;
+    overflow->last = self->now;
+    if (!overflow->blocks++)
+        overflow->first = self->now;
+    if (self->now.overflow_bytes > overflow->peak.overflow_bytes)
+        overflow->peak = self->now;
 }
 
 static void note_allocation(struct gatherer *self, const struct live_block *block)
@@ -177,6 +190,8 @@ static void note_allocation(struct gatherer *self, const struct live_block *bloc
         group->allocated_bytes += bytes;
         group->peak_live_bytes = max_u64(group->peak_live_bytes, self->now.group_bytes[by][index]);
     }
+    if (block->overflowed)
+        note_overflow(self, bytes);
     if (self->now.live_bytes > facts->peak.sample.live_bytes)
         facts->peak = (struct moment){.sample = self->now};
 }
@@ -189,6 +204,7 @@ static void note_free(struct gatherer *self, struct live_block *block)
     if (block->born_step <= self->facts->peak.sample.step)
         count_block(&self->facts->peak, block->fact);
     self->now.live_bytes -= block->fact.bytes;
+    self->now.overflow_bytes -= block->overflowed ? block->fact.bytes : 0;
     for (int by = 0; by < GROUPINGS; by++)
         self->now.group_bytes[by][self->members[by][block->member[by]].group] -= block->fact.bytes;
     block->fact.line = 0;
@@ -199,7 +215,8 @@ static void after_step(const struct trace_step *step, bool refused, forebay_pool
     struct gatherer *self = user;
     struct live_block block = {{step->bytes, step->line, step->thread_id, step->handle},
                                self->now.step,
-                               {step->thread, step->stream}};
+                               {step->thread, step->stream},
+                               step->overflowed};
     self->now.line = step->line;
     self->now.time_ns = time_since_start(self->log, step, self->now.time_ns);
     for (int by = 0; by < GROUPINGS; by++) {

@@ -25,6 +25,7 @@ struct group {
 struct sample {
     uint64_t step, line, time_ns; /* time is from the log's start, and never falls */
     uint64_t live_bytes, mapped_bytes;
+    uint64_t overflow_bytes; /* of the live ones */
     uint64_t group_bytes[GROUPINGS][GROUPS];
 };
 
@@ -41,7 +42,13 @@ struct moment {
     bool logged;                               /* the refusal is the log's own, not the replay's */
 };
 
+struct overflow_facts {
+    uint64_t blocks, bytes;
+    struct sample first, peak, last;
+};
+
 struct facts {
+    struct overflow_facts overflow;
     struct group groups[GROUPINGS][GROUPS]; /* highest peak first */
     uint64_t class_counts[SIZE_CLASSES], class_bytes[SIZE_CLASSES];
     struct sample samples[SAMPLES_MOST];

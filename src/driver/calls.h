@@ -61,6 +61,8 @@
     X(cuMemFree, 3020)                          \
     X(cuMemHostAlloc, 2020)                     \
     X(cuMemFreeHost, 2000)                      \
+    X(cuMemHostRegister, 6050)                  \
+    X(cuMemHostUnregister, 4000)                \
     X(cuMemGetAddressRange, 3020)               \
     X(cuMemGetAllocationGranularity, 10020)     \
     X(cuMemAddressReserve, 10020)               \

@@ -28,7 +28,7 @@ forebay_status observer_create(const struct options *options, const struct conte
     *observer = NULL;
     forebay_status status = checks_create(options, context, &parts.checks);
     if (status == FOREBAY_OK && options->trace[0])
-        status = trace_writer_open(options->trace, &parts.trace);
+        status = trace_writer_open(options->trace, options_overflow(options), &parts.trace);
     if (status == FOREBAY_OK && (parts.trace || parts.checks)) {
         *observer = host_alloc(sizeof parts);
         if (*observer) {
@@ -59,7 +59,8 @@ uint64_t observer_guard_bytes(const struct observer *observer)
 bool observe_alloc(struct observer *observer, const struct observed *call)
 {
     if (observer->trace)
-        trace_write(observer->trace, TRACE_ALLOCATE, call->address, call->bytes, call->stream);
+        trace_write(observer->trace, TRACE_ALLOCATE, call->address, call->bytes, call->stream,
+                    call->overflowed);
     if (observer->checks)
         process_may_wait();
     return observer->checks && call->bytes && checks_alloc(observer->checks, call);
@@ -69,14 +70,14 @@ void observe_refusal(struct observer *observer, const struct observed *call)
 {
     if (!observer->trace)
         return;
-    trace_write(observer->trace, TRACE_FAILURE, 0, call->bytes, call->stream);
+    trace_write(observer->trace, TRACE_FAILURE, 0, call->bytes, call->stream, call->overflowed);
     trace_writer_flush(observer->trace); /* many programs abort next */
 }
 
 forebay_status observe_free(struct observer *observer, const struct observed *call)
 {
     if (observer->trace)
-        trace_write(observer->trace, TRACE_FREE, call->address, call->bytes, call->stream);
+        trace_write(observer->trace, TRACE_FREE, call->address, call->bytes, call->stream, call->overflowed);
     if (observer->checks)
         process_may_wait();
     return observer->checks ? checks_free(observer->checks, call) : FOREBAY_OK;

@@ -15,6 +15,7 @@ struct observed {
     uint64_t bytes;        /* as requested */
     forebay_stream stream; /* as named, never 0; FOREBAY_STREAM_ALL for a ready-now allocation */
     bool capturing;        /* the stream is capturing */
+    bool overflowed;       /* the block lies in host memory, under option overflow */
     bool guarded;          /* free: what observe_alloc answered for this block */
     bool shared;           /* free: forebay_use has named the block, or a graph holds it */
 };

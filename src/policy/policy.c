@@ -48,6 +48,11 @@
  * is this many times all before it, from a GiB, until it is that many times the pool. */
 #define ADDRESS_FACTOR 4
 
+/* Kernels probe small blocks, such as counters and hash tables, far more often for their size than they scan
+ * large ones. So overflow begins while this part of the pool is still free for them. */
+#define KEPT_DIVISOR 64
+#define MOST_KEPT_BYTES (128 * MIB)
+
 /* ---- Growth ---- */
 
 /* Size classes scatter small blocks, so a lane needs more the more of those it has, though ever less in
@@ -91,6 +96,31 @@ uint64_t policy_stranded_bytes(struct option_size option, uint64_t headroom_byte
 bool policy_too_many_dead_lanes(size_t count)
 {
     return count > MOST_DEAD_LANES;
+}
+
+/* ---- Overflow ---- */
+
+static uint64_t kept_bytes(const struct usage *usage, uint64_t whole_bytes)
+{
+    return round_down(min_u64(whole_bytes / KEPT_DIVISOR, MOST_KEPT_BYTES), usage->unit_bytes);
+}
+
+/* The driver gets the same share of the device. It needs some to load and launch kernels, and cannot
+ * overflow. */
+uint64_t policy_bytes_before_overflow(const struct usage *usage, uint64_t limit_bytes,
+                                      uint64_t device_free_bytes, uint64_t device_bytes,
+                                      uint64_t request_bytes)
+{
+    uint64_t bytes = min_u64(limit_bytes, usage->mapped_bytes +
+                                              excess(device_free_bytes, kept_bytes(usage, device_bytes)));
+    return request_bytes < MEDIUM_BYTES ? bytes : bytes - kept_bytes(usage, bytes);
+}
+
+/* Chunks cannot merge, so requests that grow leave ever more of them behind. Pinning again is slow, so the
+ * bound is well past the headroom. */
+uint64_t policy_idle_overflow_bytes(const struct usage *usage)
+{
+    return 3 * usage->peak_bytes + MOST_PAGE_BYTES;
 }
 
 /* ---- Lanes ---- */

@@ -32,6 +32,15 @@ uint64_t policy_stranded_bytes(struct option_size option, uint64_t headroom_byte
 /* Whether this many lanes, with nothing live, are worth a context fence for their host memory and events. */
 bool policy_too_many_dead_lanes(size_t count);
 
+/* ---- Overflow ---- */
+
+/* How much a pool may map for a request that could go to the host instead. */
+uint64_t policy_bytes_before_overflow(const struct usage *usage, uint64_t limit_bytes,
+                                      uint64_t device_free_bytes, uint64_t device_bytes,
+                                      uint64_t request_bytes);
+/* How much free host memory the overflow may keep. */
+uint64_t policy_idle_overflow_bytes(const struct usage *usage);
+
 /* ---- What one lane may keep ---- */
 
 struct lane_snapshot {

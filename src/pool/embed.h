@@ -12,12 +12,15 @@ forebay_backing pool_backing(const forebay_pool *pool);
 bool pool_is_observed(const forebay_pool *pool);
 
 /* True for every address inside a live block, and perhaps for others. It is quick and takes no lock. */
-bool pool_may_hold(const forebay_pool *pool, uint64_t address);
+bool pool_may_hold(forebay_pool *pool, uint64_t address);
 
 /* Whether the address lies within the pool's reserved addresses or chunks. It is exact, and takes a lock. */
 bool pool_holds_address(forebay_pool *pool, uint64_t address);
 
-/* Whether the pool's memory is mapped pages, which outlive their context. Chunks end with it. */
+/* Whether it lies in the pool's overflow. */
+bool pool_has_overflowed(forebay_pool *pool, uint64_t address);
+
+/* Whether the pool's device memory is mapped pages, which outlive their context. Chunks end with it. */
 bool pool_has_pages(const forebay_pool *pool);
 
 /* The bytes that the pool has mapped. It takes no lock. */
@@ -29,5 +32,29 @@ void pool_lose_context(forebay_pool *pool);
 /* Applies the release threshold to memory that is idle by now, with no wait and no wide fence. stream is one
  * that the caller has just synchronised, or NULL. */
 void pool_release_idle(forebay_pool *pool, forebay_stream stream);
+
+/* As forebay_pool_trim to 0, but the overflow keeps its memory. */
+void pool_trim_device(forebay_pool *pool);
+
+/* Requests that wait for memory fail with FOREBAY_E_SHUTDOWN, now and from now on. */
+void pool_stop_waiting(forebay_pool *pool);
+
+/* ---- Device memory that is not the pool's own, under the pool's options wait and overflow ---- */
+
+struct device_source {
+    /* One try. If the request may overflow, it should keep within pool_bytes_before_overflow. */
+    forebay_status (*alloc)(struct device_source *source, forebay_pool *pool, size_t bytes, bool may_overflow,
+                            void **ptr);
+};
+
+/* The most that a source with mapped_bytes may map for a request that could overflow instead. */
+uint64_t pool_bytes_before_overflow(forebay_pool *pool, uint64_t mapped_bytes, uint64_t request_bytes);
+
+/* As forebay_alloc_ready. Only a block that has overflowed is the pool's. The context must be current. */
+forebay_status pool_alloc_from(forebay_pool *pool, struct device_source *source, size_t bytes,
+                               size_t alignment, void **ptr);
+/* Go round the free of a block that the source gave. The first returns NULL if there is nothing to end. */
+struct holding *pool_begin_free(forebay_pool *pool, uint64_t address);
+void pool_end_free(forebay_pool *pool, struct holding *holding);
 
 #endif

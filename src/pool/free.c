@@ -9,19 +9,24 @@ struct careful_free {
     forebay_pool *pool;
     struct call *call; /* NULL on FOREBAY_STREAM_ORIGIN */
     forebay_status observed;
+    struct holding *holding;
 };
 
 static void observe(struct release *release, bool guarded, bool shared)
 {
     struct careful_free *self = (struct careful_free *)release;
     const struct call *call = self->call;
+    self->holding = waiters_begin_free(self->pool->reclaim, release->address);
+    if (!self->pool->observer)
+        return;
     struct observed seen = {.address = release->address,
                             .bytes = release->requested_bytes,
                             .stream = call ? call->stream : FOREBAY_STREAM_ORIGIN,
                             .capturing = call ? call_is_out_of_reach(call)
                                               : release->open_graph || release->in_own_capture,
                             .guarded = guarded,
-                            .shared = shared};
+                            .shared = shared,
+                            .overflowed = self->pool->parent != NULL};
     self->observed = observe_free(self->pool->observer, &seen);
 }
 
@@ -58,7 +63,7 @@ static forebay_status free_block(forebay_pool *pool, struct call *call, struct r
 {
     struct careful_free self = {.release = release, .pool = pool, .call = call};
     self.release.freer = call ? call->lane : NULL;
-    self.release.observe = pool->observer ? observe : NULL;
+    self.release.observe = pool->observer || pool->wait_ns ? observe : NULL;
     self.release.due = record_for;
     forebay_status status = call && call->guest ? call_follow_guest(call) : FOREBAY_OK;
     if (!status)
@@ -75,6 +80,9 @@ static forebay_status free_block(forebay_pool *pool, struct call *call, struct r
             streams_note_free_on_all(&pool->streams);
         if (call && lane_is_due(call->lane))
             maintain_after_free(pool, call);
+        if (call && self.holding && waiters_are_waiting(pool->reclaim)) /* which spares them a wide fence */
+            call_record(call);
+        waiters_end_free(pool->reclaim, self.holding);
         streams_tidy(&pool->streams);
     }
     if (release.open_graph)
@@ -90,7 +98,7 @@ static forebay_status free_on_stream(forebay_pool *pool, uint64_t address, foreb
         return fail(FOREBAY_E_UNSUPPORTED,
                     "a free after all work in the context needs the context fence, which "
                     "option fence=never forbids; name a stream");
-    forebay_status status = call_begin(&call, &pool->streams, stream);
+    forebay_status status = pool_begin_call(pool, &call, stream);
     if (status == FOREBAY_E_CONTEXT_LOST) /* and with it all work on the block, so no stream need be named */
         return free_block(pool, NULL, (struct release){.address = address});
     return status ? status : free_block(pool, &call, (struct release){.address = address});
@@ -143,6 +151,7 @@ static NOINLINE forebay_status free_carefully(forebay_pool *pool, void *ptr, for
         return pool_check(pool);
     if (!ptr || process_is_over())
         return FOREBAY_OK;
+    pool = pool_tier_of(pool, ptr);
     forebay_status status =
         thread_has_exited() && stream != FOREBAY_STREAM_PER_THREAD ? cover_late_work(pool) : FOREBAY_OK;
     if (status)
@@ -157,12 +166,17 @@ static NOINLINE forebay_status finish_free(forebay_pool *pool, struct lane *lane
 {
     struct call call;
     if (bytes && pool->observer) /* under the lock, so that the row comes before the next owner's */
-        observe_free(
-            pool->observer,
-            &(struct observed){.address = (uintptr_t)ptr, .bytes = bytes, .stream = driver_stream(stream)});
+        observe_free(pool->observer, &(struct observed){.address = (uintptr_t)ptr,
+                                                        .bytes = bytes,
+                                                        .stream = driver_stream(stream),
+                                                        .overflowed = pool->parent != NULL});
     if (bytes && !lane_is_due_locked(lane)) {
         lane_unlock(lane);
         return FOREBAY_OK;
+    }
+    if (!bytes && pool_tier_of(pool, ptr) != pool) {
+        lane_unlock(lane);
+        return free_carefully(pool, ptr, stream);
     }
     call_resume(&call, &pool->streams, lane, stream);
     if (!bytes)

@@ -17,8 +17,8 @@ static void put_lane(const forebay_lane_stats *lane, void *user)
     static const char *const kinds[] = {"legacy", "per_thread", "explicit", "graph", "ready"};
     struct lane_list *list = user;
     struct text *json = list->json;
-    text_put(json, "%s{\"kind\": \"%s\", \"closed\": %s", list->count++ ? ", " : "", kinds[lane->kind],
-             lane->closed ? "true" : "false");
+    text_put(json, "%s{\"kind\": \"%s\", \"closed\": %s, \"overflow\": %s", list->count++ ? ", " : "",
+             kinds[lane->kind], lane->closed ? "true" : "false", lane->overflow ? "true" : "false");
     PUT_FIELD(json, lane, id);
     PUT_FIELD(json, lane, live_bytes);
     PUT_FIELD(json, lane, live_blocks);
@@ -63,6 +63,19 @@ static void put_stats(struct text *json, const forebay_stats *stats)
     PUT_FIELD(json, stats, pages_moved);
     PUT_FIELD(json, stats, legacy_fences);
     PUT_FIELD(json, stats, context_fences);
+    PUT_FIELD(json, stats, overflow_limit_bytes);
+    PUT_FIELD(json, stats, overflow_live_bytes);
+    PUT_FIELD(json, stats, overflow_peak_live_bytes);
+    PUT_FIELD(json, stats, overflow_mapped_bytes);
+    PUT_FIELD(json, stats, overflow_peak_mapped_bytes);
+    PUT_FIELD(json, stats, overflow_allocs);
+    PUT_FIELD(json, stats, overflow_total_bytes);
+    PUT_FIELD(json, stats, overflow_first_ns);
+    PUT_FIELD(json, stats, overflow_last_ns);
+    PUT_FIELD(json, stats, memory_waits);
+    PUT_FIELD(json, stats, memory_wait_ns);
+    PUT_FIELD(json, stats, memory_timeouts);
+    PUT_FIELD(json, stats, deadlocks);
 }
 
 forebay_status forebay_pool_stats_json(forebay_pool *pool, char *text, size_t capacity, size_t *length)

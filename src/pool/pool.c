@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/host.h"
+#include "base/machine.h"
 #include "base/process.h"
 
 forebay_status pool_check(const forebay_pool *pool)
@@ -20,8 +21,10 @@ static void apply_settings(forebay_pool *pool, const struct options *options)
     uint64_t threshold_bytes =
         option_size_bytes(options->release_threshold, pool->facts.device_bytes, UINT64_MAX);
     pool->headroom = options->headroom;
-    atomic_store(&pool->release_threshold_bytes, threshold_bytes);
-    lanes_configure(pool->lanes, options->headroom, threshold_bytes);
+    EACH_TIER (tier, pool) {
+        atomic_store(&tier->release_threshold_bytes, threshold_bytes);
+        lanes_configure(tier->lanes, options->headroom, threshold_bytes);
+    }
     if (options->fail_nth != UINT64_MAX) {
         atomic_store(&pool->calls_to_refusal, options->fail_nth);
         streams_set_flag(&pool->streams, SLOW_FAIL_NTH, options->fail_nth != 0);
@@ -33,40 +36,80 @@ static void tell_observer(void *observer, struct extent region, bool added)
     (added ? observe_region_added : observe_region_removed)(observer, region.address, region.bytes);
 }
 
-static forebay_status make_parts(forebay_pool *pool)
+static forebay_pool *new_pool(const struct options *options, const struct context *context)
 {
-    pool->commons = commons_create(pool->backing, streams_context(&pool->streams));
-    forebay_status status = pool->commons ? streams_open(&pool->streams, pool->commons,
-                                                         pool->facts.kind == FOREBAY_BACKING_PINNED)
-                                          : fail_host_memory();
+    forebay_pool *pool = host_alloc(sizeof *pool);
+    if (pool) {
+        streams_init(&pool->streams, context, options);
+        pool->settings_lock = (struct mutex)MUTEX_OF_RANK(RANK_SETTINGS);
+        pool->wait_ns = options->wait;
+    }
+    return pool;
+}
+
+static forebay_status make_parts(forebay_pool *pool, const struct options *options)
+{
+    const struct context *context = streams_context(&pool->streams);
+    forebay_status status = backing_create(options, context->device, &pool->backing);
+    if (status)
+        return status;
+    pool->facts = *backing_facts(pool->backing);
+    bool host_writes_first = pool->facts.kind == FOREBAY_BACKING_PINNED && !pool->facts.is_overflow;
+    pool->commons = commons_create(pool->backing, context);
+    status =
+        pool->commons ? streams_open(&pool->streams, pool->commons, host_writes_first) : fail_host_memory();
     if (status)
         return status;
     pool->lanes = streams_lanes(&pool->streams);
-    pool->reclaim = reclaim_create(&pool->streams, pool->commons, &pool->facts);
+    pool->reclaim = reclaim_create(&pool->streams, pool->commons, &pool->facts, pool->wait_ns);
     return pool->reclaim ? FOREBAY_OK : fail_host_memory();
+}
+
+/* Pinned and managed memory are not bounded by the device, so they have nothing to overflow from. */
+static forebay_status make_overflow(forebay_pool *pool, const struct options *given)
+{
+    bool on_device = pool->facts.kind == FOREBAY_BACKING_VIRTUAL || pool->facts.kind == FOREBAY_BACKING_PLAIN;
+    if (!on_device || !options_overflow(given))
+        return FOREBAY_OK;
+    struct options options;
+    options_default(&options);
+    options.is_overflow = true;
+    options.backing = FOREBAY_BACKING_PINNED;
+    options.limit = (struct option_size){
+        .unit = SIZE_BYTES, .bytes = option_size_bytes(given->overflow, machine_memory().total_bytes, 0)};
+    options.fence = given->fence;
+    options.checks = given->checks;
+    pool->overflow = new_pool(&options, streams_context(&pool->streams));
+    if (!pool->overflow)
+        return fail_host_memory();
+    pool->overflow->parent = pool;
+    return make_parts(pool->overflow, &options);
 }
 
 static forebay_status set_up(forebay_pool *pool, struct options *options, const struct context *context)
 {
     observer_adapt_options(options);
-    forebay_status status = backing_create(options, context->device, &pool->backing);
+    forebay_status status = make_parts(pool, options);
     if (status)
         return status;
-    pool->facts = *backing_facts(pool->backing);
     uint64_t initial_bytes = option_size_bytes(options->initial, pool->facts.device_bytes, 0);
     uint64_t limit_bytes = option_size_bytes(options->limit, pool->facts.device_bytes, UINT64_MAX);
     if (initial_bytes > limit_bytes)
         return fail(FOREBAY_E_BAD_OPTION, "option initial (%s) is more than option limit (%s)",
                     size_text(initial_bytes).text, size_text(limit_bytes).text);
     options->backing = pool->facts.kind;
-    status = make_parts(pool);
+    status = make_overflow(pool, options);
     if (!status)
         status = observer_create(options, context, &pool->observer);
     if (status)
         return status;
     apply_settings(pool, options);
-    backing_watch(pool->backing, tell_observer, pool->observer);
-    streams_set_flag(&pool->streams, SLOW_OBSERVED, pool->observer && !observer_only_traces(pool->observer));
+    EACH_TIER (tier, pool) {
+        tier->observer = pool->observer;
+        backing_watch(tier->backing, tell_observer, pool->observer);
+        streams_set_flag(&tier->streams, SLOW_OBSERVED,
+                         pool->observer && !observer_only_traces(pool->observer));
+    }
     return initial_bytes ? commons_map_initial(pool->commons, min_u64(initial_bytes, MAX_BLOCK_BYTES))
                          : FOREBAY_OK;
 }
@@ -74,11 +117,9 @@ static forebay_status set_up(forebay_pool *pool, struct options *options, const 
 forebay_status pool_make(struct options *options, const struct context *context, forebay_pool **pool)
 {
     struct visit visit;
-    forebay_pool *self = host_alloc(sizeof *self);
+    forebay_pool *self = new_pool(options, context);
     if (!self)
         return fail_host_memory();
-    streams_init(&self->streams, context, options);
-    self->settings_lock = (struct mutex)MUTEX_OF_RANK(RANK_SETTINGS);
     forebay_status status = streams_enter(&self->streams, &visit);
     bool entered = !status;
     if (entered)
@@ -94,13 +135,39 @@ forebay_status pool_make(struct options *options, const struct context *context,
 void pool_unmake(forebay_pool *pool)
 {
     bool context_alive = !pool_has_flag(pool, SLOW_LOST);
+    if (pool->overflow) {
+        streams_set_flag(&pool->overflow->streams, SLOW_LOST, !context_alive);
+        pool_unmake(pool->overflow);
+    }
     reclaim_destroy(pool->reclaim);
     streams_close(&pool->streams);
     commons_destroy(pool->commons);
     if (pool->backing)
         backing_destroy(pool->backing, context_alive);
-    observer_destroy(pool->observer);
+    if (!pool->parent)
+        observer_destroy(pool->observer);
     host_free(pool, sizeof *pool);
+}
+
+void pool_release_lost(forebay_pool *pool)
+{
+    reclaim_release_lost(pool->reclaim);
+    EACH_TIER (tier, pool)
+        backing_drop_lost_chunks(tier->backing);
+}
+
+/* A free on FOREBAY_STREAM_ORIGIN joins a capture only if its tier has seen that capture, so both see each.
+ */
+forebay_status pool_begin_call(forebay_pool *pool, struct call *call, forebay_stream stream)
+{
+    struct call other_call;
+    forebay_pool *other = pool->parent ? pool->parent : pool->overflow;
+    forebay_status status = call_begin(call, &pool->streams, stream);
+    if (status || !other || !call->capturing)
+        return status;
+    status = call_begin(&other_call, &other->streams, stream);
+    call_end(status ? call : &other_call);
+    return status;
 }
 
 /* The poll comes before the record, since it is the batch before that may be done by now. */

@@ -3,6 +3,7 @@
 #define FOREBAY_POOL_POOL_H
 
 #include "observe/observe.h"
+#include "pool/embed.h"
 #include "reclaim/reclaim.h"
 
 struct forebay_pool {
@@ -16,11 +17,20 @@ struct forebay_pool {
     struct reclaim *reclaim;
     struct backing_facts facts;
     bool is_default;
+    uint64_t wait_ns;
+    /* Option overflow makes a second pool, of host memory, which only this one knows. It shares the observer.
+     * Calls that name a block go to the pool whose addresses hold it. */
+    forebay_pool *overflow;
+    forebay_pool *parent; /* of that second pool */
 
     OWN_LINE _Atomic uint64_t release_threshold_bytes;
     _Atomic uint64_t calls_to_refusal;
     _Atomic uint64_t refusals;
-    struct mutex settings_lock; /* guards the next three */
+    _Atomic uint64_t overflow_total_bytes;
+    _Atomic uint64_t overflow_first_ns;
+    _Atomic uint64_t overflow_last_ns;
+    _Atomic uint64_t peak_of_both_bytes; /* live on the device and in the overflow at once */
+    struct mutex settings_lock;          /* guards the next three */
     struct option_size headroom;
     forebay_oom_handler handler;
     void *handler_user;
@@ -35,6 +45,37 @@ static inline bool pool_has_flag(const forebay_pool *pool, enum slow_flag flag)
     return streams_flags(&pool->streams) & flag;
 }
 
+/* The pool itself, and then its overflow if it has one. */
+#define EACH_TIER(tier, pool) for (forebay_pool * (tier) = (pool); (tier); (tier) = (tier)->overflow)
+
+/* The one of the two whose blocks could include address. */
+static inline forebay_pool *pool_tier_of(forebay_pool *pool, const void *ptr)
+{
+    bool on_host = unlikely(pool->overflow) &&
+                   commons_has_address(pool->overflow->commons, (uintptr_t)ptr, false) &&
+                   commons_has_address(pool->overflow->commons, (uintptr_t)ptr, true);
+    return on_host ? pool->overflow : pool;
+}
+
+/* ---- attempt.c ---- */
+
+/* One alloc that is off the fast path, through all its tries. */
+struct attempt {
+    struct request request;
+    forebay_stream stream; /* FOREBAY_STREAM_ALL asks for a ready-now block */
+    void **ptr;
+    struct device_source *source; /* NULL, or what gives device memory in the pool's place */
+    bool has_tried;
+    bool was_told_to_refuse; /* the last try, by option fail_nth */
+};
+
+forebay_status attempt_once(forebay_pool *pool, struct attempt *attempt, bool may_overflow);
+
+/* ---- shortage.c ---- */
+
+/* Tries all that the options and the handler allow. */
+forebay_status attempt_to_the_end(forebay_pool *pool, struct attempt *attempt);
+
 /* ---- pool.c ---- */
 
 /* Refuses a null pool, and any pool once the process is over. */
@@ -42,6 +83,10 @@ forebay_status pool_check(const forebay_pool *pool);
 forebay_status pool_make(struct options *options, const struct context *context, forebay_pool **pool);
 /* Gives all memory back, without waiting for the GPU, and frees the records. */
 void pool_unmake(forebay_pool *pool);
+/* Of a pool whose context is lost: gives back the memory that the driver has not taken back itself. */
+void pool_release_lost(forebay_pool *pool);
+/* As call_begin. */
+forebay_status pool_begin_call(forebay_pool *pool, struct call *call, forebay_stream stream);
 /* After an alloc or free that found its lane due: gives up surplus, records, and releases, as needed. */
 void pool_maintain(forebay_pool *pool, struct call *call);
 

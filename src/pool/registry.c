@@ -87,7 +87,7 @@ static void empty_lost_defaults(void)
         if (!streams_enter(&pool->streams, &visit))
             context_leave(&visit);
         if (pool_has_flag(pool, SLOW_LOST))
-            reclaim_release_lost(pool->reclaim);
+            pool_release_lost(pool);
     }
 }
 
@@ -124,8 +124,17 @@ static void unlist(forebay_pool *pool)
 /* The last frees may not have returned yet. */
 static void await_calls(forebay_pool *pool)
 {
-    for (unsigned step = 0; lanes_are_pinned(pool->lanes); step++)
-        back_off(step);
+    EACH_TIER (tier, pool)
+        for (unsigned step = 0; lanes_are_pinned(tier->lanes); step++)
+            back_off(step);
+}
+
+static bool has_live_blocks(forebay_pool *pool)
+{
+    EACH_TIER (tier, pool)
+        if (lanes_have_live_blocks(tier->lanes))
+            return true;
+    return false;
 }
 
 /* Returns whether the pool is gone. */
@@ -133,13 +142,17 @@ static bool tear_down(forebay_pool *pool)
 {
     struct visit visit;
     await_calls(pool);
-    reclaim_trim(pool->reclaim, 0);
+    EACH_TIER (tier, pool)
+        reclaim_trim(tier->reclaim, 0);
     bool lost = pool_has_flag(pool, SLOW_LOST);
     if (lost)
-        reclaim_release_lost(pool->reclaim);
-    bool has_memory = commons_mapped_bytes(pool->commons) || commons_has_vacated(pool->commons);
-    if (lanes_have_live_graphs(pool->lanes) ||
-        (!lost && (has_memory || streams_enter(&pool->streams, &visit))))
+        pool_release_lost(pool);
+    EACH_TIER (tier, pool) {
+        bool has_memory = commons_mapped_bytes(tier->commons) || commons_has_vacated(tier->commons);
+        if (lanes_have_live_graphs(tier->lanes) || (!lost && has_memory))
+            return false;
+    }
+    if (!lost && streams_enter(&pool->streams, &visit))
         return false;
     unlist(pool);
     pool_unmake(pool);
@@ -154,8 +167,7 @@ void registry_reap(void)
     mutex_lock(&registry);
     uint64_t round = ++reap_rounds;
     for (forebay_pool *pool = pools; pool;) {
-        if (!pool_has_flag(pool, SLOW_CLOSING) || pool->reaped_in >= round ||
-            lanes_have_live_blocks(pool->lanes)) {
+        if (!pool_has_flag(pool, SLOW_CLOSING) || pool->reaped_in >= round || has_live_blocks(pool)) {
             pool = pool->next;
             continue;
         }
@@ -178,8 +190,12 @@ forebay_status forebay_pool_destroy(forebay_pool *pool)
         return fail(FOREBAY_E_INVALID, "a default pool cannot be destroyed; trim it instead");
     mutex_lock(&registry); /* so that nobody tears it down under us */
     observe_flush(pool->observer);
-    bool again = streams_set_flag(&pool->streams, SLOW_CLOSING, true);
-    lanes_close(pool->lanes); /* for the frees that are on the fast path by now */
+    bool again = pool_has_flag(pool, SLOW_CLOSING);
+    EACH_TIER (tier, pool) {
+        streams_set_flag(&tier->streams, SLOW_CLOSING, true);
+        lanes_close(tier->lanes); /* for the frees that are on the fast path by now */
+    }
+    waiters_close(pool->reclaim);
     mutex_unlock(&registry);
     if (again)
         return fail(FOREBAY_E_SHUTDOWN, "the pool has been destroyed already");
@@ -193,8 +209,11 @@ forebay_status forebay_pool_trim(forebay_pool *pool, size_t keep_bytes)
     if (status)
         return status;
     status = reclaim_trim(pool->reclaim, keep_bytes);
+    if (!status && pool->overflow)
+        status =
+            reclaim_trim(pool->overflow->reclaim, excess(keep_bytes, commons_mapped_bytes(pool->commons)));
     if (status == FOREBAY_E_CONTEXT_LOST)
-        reclaim_release_lost(pool->reclaim);
+        pool_release_lost(pool);
     if (!status)
         registry_reap();
     return status;

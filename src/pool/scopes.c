@@ -13,6 +13,7 @@ static _Thread_local struct scope {
 
 void scopes_note(const forebay_pool *pool, int64_t bytes)
 {
+    pool = pool->parent ? pool->parent : pool;
     for (unsigned i = 0; i < scope_count; i++) {
         struct scope *scope = &scopes[i];
         scope->live_bytes += scope->pool_id == streams_id(&pool->streams) ? bytes : 0;

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-static void fill_stats(forebay_pool *pool, forebay_stats *stats)
+static void fill_tier(forebay_pool *pool, forebay_stats *stats)
 {
     lanes_add_up(pool->lanes, stats);
     streams_add_up(&pool->streams, stats);
@@ -26,6 +26,30 @@ static void fill_stats(forebay_pool *pool, forebay_stats *stats)
     stats->refusals = atomic_load(&pool->refusals);
 }
 
+static void add_overflow(forebay_pool *pool, forebay_stats *stats)
+{
+    forebay_stats host;
+    fill_tier(pool->overflow, &host);
+#define ADD(field) (stats->field += host.field)
+    ADD(live_bytes), ADD(live_blocks), ADD(peak_held_bytes), ADD(lanes), ADD(allocs), ADD(frees);
+    ADD(legacy_calls), ADD(per_thread_calls), ADD(explicit_calls), ADD(capture_calls), ADD(streamless_calls);
+    ADD(foreign_frees), ADD(records), ADD(waits), ADD(host_waits), ADD(legacy_fences), ADD(context_fences);
+#undef ADD
+    atomic_raise(&pool->peak_of_both_bytes, stats->live_bytes);
+    uint64_t peak_bytes = max_u64(stats->peak_live_bytes, host.peak_live_bytes);
+    stats->peak_live_bytes =
+        clamp_u64(atomic_load(&pool->peak_of_both_bytes), peak_bytes, stats->peak_held_bytes);
+    stats->overflow_limit_bytes = host.limit_bytes;
+    stats->overflow_live_bytes = host.live_bytes;
+    stats->overflow_peak_live_bytes = host.peak_live_bytes;
+    stats->overflow_mapped_bytes = host.mapped_bytes;
+    stats->overflow_peak_mapped_bytes = host.peak_mapped_bytes;
+    stats->overflow_allocs = host.allocs;
+    stats->overflow_total_bytes = atomic_load(&pool->overflow_total_bytes);
+    stats->overflow_first_ns = atomic_load(&pool->overflow_first_ns);
+    stats->overflow_last_ns = atomic_load(&pool->overflow_last_ns);
+}
+
 forebay_status forebay_pool_stats(forebay_pool *pool, forebay_stats *stats)
 {
     forebay_stats all;
@@ -33,7 +57,10 @@ forebay_status forebay_pool_stats(forebay_pool *pool, forebay_stats *stats)
         return pool_check(pool);
     if (!stats || stats->size < sizeof stats->size)
         return fail(FOREBAY_E_INVALID, "set stats->size to sizeof(forebay_stats) first");
-    fill_stats(pool, &all);
+    fill_tier(pool, &all);
+    waiters_add_up(pool->reclaim, &all);
+    if (pool->overflow)
+        add_overflow(pool, &all);
     all.size = min_u64(stats->size, sizeof all);
     memcpy(stats, &all, all.size);
     return FOREBAY_OK;
@@ -44,8 +71,11 @@ forebay_status forebay_pool_reset_peaks(forebay_pool *pool)
     forebay_status status = pool_check(pool);
     if (status)
         return status;
-    lanes_reset_peaks(pool->lanes);
-    commons_reset_peaks(pool->commons);
+    EACH_TIER (tier, pool) {
+        lanes_reset_peaks(tier->lanes);
+        commons_reset_peaks(tier->commons);
+    }
+    atomic_store(&pool->peak_of_both_bytes, 0);
     return FOREBAY_OK;
 }
 
@@ -77,18 +107,56 @@ static forebay_status check_walk(const forebay_pool *pool, bool has_visit)
     return has_visit ? FOREBAY_OK : fail(FOREBAY_E_INVALID, "the function to call is NULL");
 }
 
+/* The caller's function, for the records of the overflow, which do not know that they are. */
+struct overflow_visit {
+    void (*lane)(const forebay_lane_stats *, void *);
+    void (*block)(const forebay_block_info *, void *);
+    void *user;
+};
+
+static void visit_overflow_lane(const forebay_lane_stats *lane, void *argument)
+{
+    const struct overflow_visit *visit = argument;
+    forebay_lane_stats marked = *lane;
+    marked.overflow = true;
+    visit->lane(&marked, visit->user);
+}
+
+static void visit_overflow_block(const forebay_block_info *block, void *argument)
+{
+    const struct overflow_visit *visit = argument;
+    forebay_block_info marked = *block;
+    marked.overflow = true;
+    visit->block(&marked, visit->user);
+}
+
 forebay_status forebay_pool_lanes(forebay_pool *pool, void (*visit)(const forebay_lane_stats *, void *),
                                   void *user)
 {
+    struct overflow_visit marking = {.lane = visit, .user = user};
     forebay_status status = check_walk(pool, visit != NULL);
-    return status || lanes_each_lane(pool->lanes, visit, user) ? status : fail_host_memory();
+    if (status)
+        return status;
+    forebay_pool *host = pool->overflow;
+    bool whole = lanes_each_lane(pool->lanes, visit, user) &&
+                 (!host || lanes_each_lane(host->lanes, visit_overflow_lane, &marking));
+    return whole ? FOREBAY_OK : fail_host_memory();
 }
 
+/* A visit may free the last block of a destroyed pool, which ends the pool. So the overflow's blocks, which
+ * would prevent that, are visited only if there were some beforehand. */
 forebay_status forebay_pool_blocks(forebay_pool *pool, void (*visit)(const forebay_block_info *, void *),
                                    void *user)
 {
+    struct overflow_visit marking = {.block = visit, .user = user};
     forebay_status status = check_walk(pool, visit != NULL);
-    return status || lanes_each_block(pool->lanes, visit, user) ? status : fail_host_memory();
+    if (status)
+        return status;
+    forebay_pool *host =
+        pool->overflow && lanes_have_live_blocks(pool->overflow->lanes) ? pool->overflow : NULL;
+    bool whole = lanes_each_block(pool->lanes, visit, user) &&
+                 (!host || lanes_each_block(host->lanes, visit_overflow_block, &marking));
+    return whole ? FOREBAY_OK : fail_host_memory();
 }
 
 forebay_status forebay_pool_validate(forebay_pool *pool)
@@ -96,7 +164,11 @@ forebay_status forebay_pool_validate(forebay_pool *pool)
     forebay_status status = pool_check(pool);
     if (status)
         return status;
-    const char *fault = commons_check(pool->commons);
-    fault = fault ? fault : lanes_check(pool->lanes);
-    return fault ? fail(FOREBAY_E_CORRUPTED, "the pool's records are wrong: %s", fault) : FOREBAY_OK;
+    EACH_TIER (tier, pool) {
+        const char *fault = commons_check(tier->commons);
+        fault = fault ? fault : lanes_check(tier->lanes);
+        if (fault)
+            return fail(FOREBAY_E_CORRUPTED, "the pool's records are wrong: %s", fault);
+    }
+    return FOREBAY_OK;
 }

@@ -34,7 +34,8 @@ static forebay_status use(forebay_pool *pool, void *ptr, forebay_stream stream, 
                     "FOREBAY_STREAM_ORIGIN and FOREBAY_STREAM_ALL are for forebay_free only");
     if (!ptr || process_is_over())
         return FOREBAY_OK;
-    forebay_status status = call_begin(&call, &pool->streams, stream);
+    pool = pool_tier_of(pool, ptr);
+    forebay_status status = pool_begin_call(pool, &call, stream);
     if (status)
         return status;
     status = use_in_call(pool, &call, ptr, alive);
@@ -58,11 +59,24 @@ forebay_status forebay_block_find(forebay_pool *pool, const void *ptr, void **st
     forebay_status status = pool_check(pool);
     if (status)
         return status;
-    if (!lanes_find_block(pool->lanes, (uintptr_t)ptr, true, &block))
+    if (!lanes_find_block(pool_tier_of(pool, ptr)->lanes, (uintptr_t)ptr, true, &block))
         return outside_any_block(ptr);
     if (start)
         *start = (void *)(uintptr_t)block.address;
     if (bytes)
         *bytes = block.requested_bytes;
+    return FOREBAY_OK;
+}
+
+forebay_status forebay_block_location(forebay_pool *pool, const void *ptr, forebay_location *location)
+{
+    forebay_status status = location ? forebay_block_find(pool, ptr, NULL, NULL)
+                                     : fail(FOREBAY_E_INVALID, "the place for the location is NULL");
+    if (status)
+        return status;
+    forebay_backing kind = pool_tier_of(pool, ptr)->facts.kind;
+    *location = kind == FOREBAY_BACKING_PINNED    ? FOREBAY_LOCATION_HOST
+                : kind == FOREBAY_BACKING_MANAGED ? FOREBAY_LOCATION_MANAGED
+                                                  : FOREBAY_LOCATION_DEVICE;
     return FOREBAY_OK;
 }

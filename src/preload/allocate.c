@@ -1,6 +1,7 @@
 /* The hooks that allocate and free: each finds who should serve the call, with the driver as the last resort,
  * so that a bad call gets the driver's own error. */
 #include "base/process.h"
+#include "preload/cache_source.h"
 #include "preload/captures.h"
 #include "preload/contexts.h"
 #include "preload/driver_pools.h"
@@ -36,19 +37,32 @@ static bool open_pool(struct context_record *record, CUmemoryPool handle)
 }
 
 /* Returns false to leave the call to the driver. */
-static bool alloc_in_pool(struct context_record *record, CUmemoryPool handle, size_t bytes, CUstream stream,
-                          CUdeviceptr *ptr, CUresult *result)
+static bool alloc_in_pool(struct context_record *record, const struct pool_request *request, CUdeviceptr *ptr,
+                          CUresult *result)
 {
-    enum pool_answer answer = pools_alloc(record, handle, bytes, stream, ptr);
-    if (unlikely(answer == POOL_ABSENT) && open_pool(record, handle))
-        answer = pools_alloc(record, handle, bytes, stream, ptr);
-    if (unlikely(answer == POOL_FULL) && pools_release_all())
-        answer = pools_alloc(record, handle, bytes, stream, ptr);
+    enum pool_answer answer = pools_alloc(record, request, ptr);
+    if (unlikely(answer == POOL_ABSENT) && open_pool(record, request->handle))
+        answer = pools_alloc(record, request, ptr);
     *result = answer == POOL_SERVED ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
     return answer == POOL_SERVED || answer == POOL_FULL;
 }
 
 /* ---- cuMemAlloc ---- */
+
+static CUresult alloc_in_cache(struct context_record *record, CUdeviceptr *ptr, size_t bytes)
+{
+    CUresult result;
+    struct cache_source cached = cache_source_of(record);
+    struct pool_request request = {.handle = FAST_POOL, .bytes = bytes, .source = &cached.source};
+    if (service_options.wait || options_overflow(&service_options)) {
+        if (alloc_in_pool(record, &request, ptr, &result))
+            return result;
+        if (cached.result)
+            return cached.result;
+    }
+    WITH_TRIM(result, block_cache_alloc(&record->device_cache, bytes, ptr));
+    return result;
+}
 
 CUresult hook_cuMemAlloc_v2(CUdeviceptr *ptr, size_t bytes)
 {
@@ -59,10 +73,9 @@ CUresult hook_cuMemAlloc_v2(CUdeviceptr *ptr, size_t bytes)
     /* A free that does not wait cannot give memory back to the driver, so a request above the cache limit
      * does not go to a pool. */
     if (service_options.mode == MODE_FAST && bytes <= record->cache_limit_bytes && !captures_open() &&
-        alloc_in_pool(record, FAST_POOL, bytes, NULL, ptr, &result))
+        alloc_in_pool(record, &(struct pool_request){.handle = FAST_POOL, .bytes = bytes}, ptr, &result))
         return result;
-    WITH_TRIM(result, block_cache_alloc(&record->device_cache, bytes, ptr));
-    return result;
+    return alloc_in_cache(record, ptr, bytes);
 }
 
 CUresult hook_cuMemFree_v2(CUdeviceptr ptr)
@@ -70,7 +83,10 @@ CUresult hook_cuMemFree_v2(CUdeviceptr ptr)
     CUresult result;
     if (!ptr)
         return real.cuMemFree_v2(ptr);
-    if (block_cache_free(CALL_DEVICE, ptr, &result) || pools_free(ptr, NULL, &result))
+    struct cache_free freeing = cache_free_begin(ptr);
+    bool was_cached = block_cache_free(CALL_DEVICE, ptr, &result);
+    cache_free_end(&freeing);
+    if (was_cached || pools_free(ptr, NULL, &result))
         return result;
     return passed_on(CALL_OTHER, real.cuMemFree_v2(ptr));
 }
@@ -111,6 +127,9 @@ CUresult hook_cuMemFreeHost(void *ptr)
         return real.cuMemFreeHost(ptr);
     if (block_cache_free(CALL_PINNED, (CUdeviceptr)ptr, &result))
         return result;
+    if (pools_hold(
+            (CUdeviceptr)ptr)) /* the driver could take a block that has overflowed for its whole chunk */
+        return CUDA_ERROR_INVALID_VALUE;
     return passed_on(CALL_PINNED, real.cuMemFreeHost(ptr));
 }
 
@@ -128,7 +147,8 @@ static CUresult alloc_ordered(CUdeviceptr *ptr, size_t bytes, CUstream stream)
     CUresult result;
     struct context_record *record = is_capturing(stream) ? NULL : record_to_serve(ptr, bytes);
     CUmemoryPool handle = record ? driver_pools_current(record) : NULL;
-    if (likely(handle && alloc_in_pool(record, handle, bytes, stream, ptr, &result)))
+    if (likely(handle &&
+               alloc_in_pool(record, &(struct pool_request){handle, bytes, stream, NULL}, ptr, &result)))
         return result;
     WITH_TRIM(result, real.cuMemAllocAsync(ptr, bytes, stream));
     return passed_on(CALL_ORDERED, result);
@@ -138,7 +158,8 @@ static CUresult alloc_ordered_from(CUdeviceptr *ptr, size_t bytes, CUmemoryPool 
 {
     CUresult result;
     struct context_record *record = is_capturing(stream) ? NULL : record_to_serve(ptr, bytes);
-    if (likely(record && handle && alloc_in_pool(record, handle, bytes, stream, ptr, &result)))
+    if (likely(record && handle &&
+               alloc_in_pool(record, &(struct pool_request){handle, bytes, stream, NULL}, ptr, &result)))
         return result;
     WITH_TRIM(result, real.cuMemAllocFromPoolAsync(ptr, bytes, handle, stream));
     return passed_on(CALL_ORDERED, result);
@@ -155,9 +176,10 @@ static CUresult free_ordered(CUdeviceptr ptr, CUstream stream)
     } else if (likely(pools_free(ptr, stream, &result))) {
         return result;
     }
-    if (block_cache_hand_over(ptr, real.cuMemFreeAsync, stream, &result))
-        return result;
-    return passed_on(CALL_ORDERED, real.cuMemFreeAsync(ptr, stream));
+    struct cache_free freeing = cache_free_begin(ptr);
+    bool was_cached = block_cache_hand_over(ptr, real.cuMemFreeAsync, stream, &result);
+    cache_free_end(&freeing);
+    return was_cached ? result : passed_on(CALL_ORDERED, real.cuMemFreeAsync(ptr, stream));
 }
 
 CUresult hook_cuMemAllocAsync(CUdeviceptr *ptr, size_t bytes, CUstream stream)

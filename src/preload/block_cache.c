@@ -2,6 +2,7 @@
 
 #include "base/host.h"
 #include "base/process.h"
+#include "pool/embed.h"
 #include "preload/block_policy.h"
 #include "preload/captures.h"
 #include "preload/driver_allocations.h"
@@ -59,7 +60,7 @@ static bool release_down_to(struct block_cache *cache, uint64_t keep_bytes)
 static void trace(const struct block_cache *cache, enum trace_action action, CUdeviceptr ptr, uint64_t bytes)
 {
     if (service_trace && cache->kind == CALL_DEVICE)
-        trace_write(service_trace, action, ptr, bytes, FOREBAY_STREAM_LEGACY);
+        trace_write(service_trace, action, ptr, bytes, FOREBAY_STREAM_LEGACY, false);
 }
 
 void block_cache_close(struct block_cache *cache)
@@ -106,12 +107,22 @@ static CUresult new_allocation(struct block_cache *cache, uint64_t size, uint64_
     return CUDA_SUCCESS;
 }
 
-static CUresult grow(struct block_cache *cache, uint64_t bytes, CUdeviceptr *ptr)
+static uint64_t most_mapped_bytes(struct block_cache *cache, uint64_t bytes, forebay_pool *overflow_pool)
+{
+    if (cache->kind != CALL_DEVICE)
+        return UINT64_MAX;
+    if (!overflow_pool)
+        return option_size_bytes(service_options.limit, cache->record->total_bytes, UINT64_MAX);
+    pthread_mutex_lock(&allocations_lock);
+    uint64_t mapped_bytes = cache->mapped_bytes;
+    pthread_mutex_unlock(&allocations_lock);
+    return pool_bytes_before_overflow(overflow_pool, mapped_bytes, bytes);
+}
+
+static CUresult grow(struct block_cache *cache, uint64_t bytes, forebay_pool *overflow_pool, CUdeviceptr *ptr)
 {
     uint64_t needed = policy_needed_bytes(bytes);
-    uint64_t limit = cache->kind == CALL_DEVICE
-                         ? option_size_bytes(service_options.limit, cache->record->total_bytes, UINT64_MAX)
-                         : UINT64_MAX;
+    uint64_t limit = most_mapped_bytes(cache, bytes, overflow_pool);
     pthread_mutex_lock(&allocations_lock);
     uint64_t room = excess(limit, cache->mapped_bytes + cache->asked_bytes);
     uint64_t size = policy_new_bytes(cache, bytes) <= room ? policy_new_bytes(cache, bytes) : needed;
@@ -136,7 +147,8 @@ static CUresult grow(struct block_cache *cache, uint64_t bytes, CUdeviceptr *ptr
     return result;
 }
 
-CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, CUdeviceptr *ptr)
+CUresult block_cache_try(struct block_cache *cache, size_t bytes, forebay_pool *overflow_pool,
+                         CUdeviceptr *ptr)
 {
     if (bytes > ALLOCATION_LARGEST_BYTES)
         return driver_alloc(cache->kind, ptr, bytes);
@@ -146,11 +158,19 @@ CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, CUdeviceptr 
     if (reused)
         *ptr = allocation_address(reused);
     pthread_mutex_unlock(&allocations_lock);
-    CUresult result = reused ? CUDA_SUCCESS : grow(cache, bytes, ptr);
-    if (!result || result == CUDA_ERROR_OUT_OF_MEMORY)
-        trace(cache, result ? TRACE_FAILURE : TRACE_ALLOCATE, result ? 0 : *ptr, bytes);
-    if (!result)
-        tally(cache->kind, reused ? REUSED : capturing ? PASSED_ON : SERVED);
+    CUresult result = reused ? CUDA_SUCCESS : grow(cache, bytes, overflow_pool, ptr);
+    if (result)
+        return result;
+    trace(cache, TRACE_ALLOCATE, *ptr, bytes);
+    tally(cache->kind, reused ? REUSED : capturing ? PASSED_ON : SERVED);
+    return CUDA_SUCCESS;
+}
+
+CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, CUdeviceptr *ptr)
+{
+    CUresult result = block_cache_try(cache, bytes, NULL, ptr);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        trace(cache, TRACE_FAILURE, 0, bytes);
     return result;
 }
 
@@ -288,12 +308,12 @@ uint64_t block_cache_idle_bytes(CUdevice device)
     return bytes;
 }
 
-bool block_cache_release_all(void)
+bool block_cache_release_all(bool pinned_too)
 {
     bool released = false;
     for (struct context_record *record = records_first(); record; record = record->next) {
         released |= release_down_to(&record->device_cache, 0);
-        released |= release_down_to(&record->pinned_cache, 0);
+        released |= pinned_too && release_down_to(&record->pinned_cache, 0);
     }
     return released;
 }

@@ -30,6 +30,10 @@ void block_cache_close(struct block_cache *cache);
 
 /* The cache's context must be current. After CUDA_ERROR_OUT_OF_MEMORY, releasing free memory may help. */
 CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, CUdeviceptr *ptr);
+/* The same, but a refusal is not traced. If the request may overflow, it leaves the room that the options of
+ * overflow_pool keep; else that is NULL. */
+CUresult block_cache_try(struct block_cache *cache, size_t bytes, forebay_pool *overflow_pool,
+                         CUdeviceptr *ptr);
 
 /* Both return false, having done nothing, unless ptr is the start of a block, live or not. The first waits
  * as the driver's free does, and keeps the block. The second lets the driver's call free it. */
@@ -46,7 +50,8 @@ enum block_found block_cache_find(CUdeviceptr ptr, CUdeviceptr *start, size_t *b
 void block_cache_never_reuse(CUdeviceptr ptr);
 
 uint64_t block_cache_idle_bytes(CUdevice device);
-/* Gives all idle blocks to the driver, which waits for the device. Returns whether there were any. */
-bool block_cache_release_all(void);
+/* Gives the idle device blocks, and with pinned_too the others, to the driver, which waits for the device.
+ * Returns whether there were any. */
+bool block_cache_release_all(bool pinned_too);
 
 #endif

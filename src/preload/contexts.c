@@ -109,7 +109,7 @@ CUresult hook_cuDevicePrimaryCtxRelease_v2(CUdevice device)
 CUresult hook_cuCtxEnablePeerAccess(CUcontext owner, unsigned flags)
 {
     CUresult result = real.cuCtxEnablePeerAccess(owner, flags);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && block_cache_release_all())
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && block_cache_release_all(true))
         result = real.cuCtxEnablePeerAccess(owner, flags);
     struct context_record *peer = result || process_is_over() ? NULL : contexts_current();
     struct context_record *record = peer ? record_of(owner) : NULL;

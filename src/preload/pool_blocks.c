@@ -2,6 +2,7 @@
 #include "base/process.h"
 #include "heap/block.h"
 #include "pool/embed.h"
+#include "preload/captures.h"
 #include "preload/slots.h"
 
 /* A pool in which every size is a multiple of the alignment needs no search for an aligned place, and so
@@ -19,20 +20,56 @@ static void count_served(const struct slot *slot)
         pools_tally_peaks();
 }
 
-enum pool_answer pools_alloc(const struct context_record *record, CUmemoryPool handle, size_t bytes,
-                             CUstream stream, CUdeviceptr *ptr)
+static NOINLINE void count_alloc(const struct slot *slot, const struct pool_request *request,
+                                 const void *block)
+{
+    bool overflowed = block && pool_has_overflowed(slot->pool, (uintptr_t)block);
+    if (overflowed)
+        tally_overflow(request->bytes);
+    if (overflowed || (block && !request->source)) /* a source counts its own blocks */
+        count_served(slot);
+    if (overflowed || !block)
+        pools_tally_peaks();
+}
+
+static forebay_status alloc_in(const struct slot *slot, const struct pool_request *request, void **block)
+{
+    forebay_status status =
+        request->handle == FAST_POOL
+            ? pool_alloc_from(slot->pool, request->source, request->bytes, POOL_ALIGNMENT, block)
+            : alloc_ordered(slot->pool, request->bytes, request->stream, block);
+    if (unlikely(tally_summary))
+        count_alloc(slot, request, *block);
+    return status;
+}
+
+/* A reader that slept would hold up the end of every other pool. */
+static NOINLINE forebay_status leave_and_alloc_in(struct slot *slot, const struct pool_request *request,
+                                                  void **block)
+{
+    atomic_fetch_add(&slot->waiting_calls, 1);
+    reader_leave();
+    forebay_status status = alloc_in(slot, request, block);
+    atomic_fetch_sub(&slot->waiting_calls, 1);
+    return status;
+}
+
+enum pool_answer pools_alloc(const struct context_record *record, const struct pool_request *request,
+                             CUdeviceptr *ptr)
 {
     void *block = NULL;
     forebay_status status = FOREBAY_E_UNSUPPORTED;
     reader_enter();
-    const struct slot *slot = slots_find_open(record, handle);
+    struct slot *slot = slots_find_open(record, request->handle);
     bool is_absent = !slot;
-    if (likely(slot && slot->pool))
-        status = handle == FAST_POOL ? forebay_alloc_ready(slot->pool, bytes, POOL_ALIGNMENT, &block)
-                                     : alloc_ordered(slot->pool, bytes, stream, &block);
-    if (likely(!status))
-        count_served(slot);
-    reader_leave();
+    bool has_pool = slot && slot->pool;
+    if (unlikely(service_options.wait) && has_pool) {
+        status = leave_and_alloc_in(slot, request, &block);
+    } else {
+        if (likely(has_pool))
+            status = alloc_in(slot, request, &block);
+        reader_leave();
+    }
     if (likely(!status)) {
         *ptr = (CUdeviceptr)block;
         return POOL_SERVED;
@@ -93,11 +130,26 @@ static CUresult free_on(const struct slot *slot, void *block, CUstream stream)
     return likely(!status) ? CUDA_SUCCESS : result_of_failed_free(slot, status, block, stream);
 }
 
+/* A safe cuMemFree waits as the driver's does, also for a block that has overflowed. */
+static CUresult wait_for_device(struct context_record *record)
+{
+    if (process_is_over() || !captures_exclude())
+        return CUDA_SUCCESS;
+    CUresult result = record_wait(record);
+    const struct context_record *callers = record_current();
+    if (!result && callers && callers != record)
+        result = record_wait_for_others(record, (uint64_t)1 << callers->context.device);
+    captures_admit();
+    return result;
+}
+
 static CUresult free_without_stream(const struct slot *slot, void *block)
 {
     if (slot->handle != FAST_POOL) /* cuMemFree leaves it to the program to have seen this block's work end */
         return free_on(slot, block, FOREBAY_STREAM_ORIGIN);
-    CUresult result;
+    CUresult result = service_options.mode == MODE_SAFE ? wait_for_device(slot->record) : CUDA_SUCCESS;
+    if (result)
+        return result;
     if (!peer_frees_wait(slot, &result))
         return peer_frees_hold(slot, block);
     return result ? result : free_on(slot, block, FOREBAY_STREAM_ALL);
@@ -158,7 +210,8 @@ bool pools_find(CUdeviceptr ptr, struct pool_block *block)
     while (slot && (!may_hold(slot, ptr) || forebay_block_find(slot->pool, (void *)ptr, &start, &bytes)))
         slot = slot->next;
     if (slot)
-        *block = (struct pool_block){(CUdeviceptr)start, bytes, slot->handle, slot->record};
+        *block = (struct pool_block){(CUdeviceptr)start, bytes, slot->handle, slot->record,
+                                     pool_has_overflowed(slot->pool, ptr)};
     bool found = slot != NULL;
     reader_leave();
     return found;

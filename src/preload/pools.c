@@ -9,6 +9,50 @@
 /* Held while a pool is made, so that two threads do not make the same one. */
 static pthread_mutex_t opening_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* ---- Giving memory back ---- */
+
+static bool release_slots(const forebay_pool *except, bool overflow_too)
+{
+    bool released = false;
+    reader_enter();
+    for (struct slot *slot = slots_first(); slot; slot = slot->next) {
+        CUresult ignored;
+        forebay_stats before = slot_stats(slot);
+        if (slot_is_open_for(slot, FAST_POOL) && slot->pool && slot->record->peer_devices)
+            peer_frees_wait(slot, &ignored);
+        if (slot->pool != except && slot_stats(slot).cached_bytes)
+            pool_trim_device(slot->pool);
+        if (overflow_too && before.overflow_mapped_bytes)
+            forebay_pool_trim(slot->pool, 0);
+        forebay_stats after = slot_stats(slot);
+        released |= after.mapped_bytes + after.overflow_mapped_bytes <
+                        before.mapped_bytes + before.overflow_mapped_bytes ||
+                    after.live_blocks < before.live_blocks;
+    }
+    reader_leave();
+    return released;
+}
+
+bool pools_release_all(void)
+{
+    bool released = block_cache_release_all(true);
+    return release_slots(NULL, true) || released;
+}
+
+bool pools_release_device(const forebay_pool *except)
+{
+    bool released = block_cache_release_all(false);
+    return release_slots(except, false) || released;
+}
+
+/* A pool has reclaimed its own memory by now. That of the others comes before waiting and overflow. */
+static forebay_oom_answer release_others(forebay_pool *pool, size_t bytes, unsigned attempt, void *user)
+{
+    (void)bytes;
+    (void)user;
+    return attempt == 1 && pools_release_device(pool) ? FOREBAY_OOM_RETRY : FOREBAY_OOM_FAIL;
+}
+
 /* ---- Opening and closing ---- */
 
 static forebay_pool *make_pool(const struct context_record *record, CUmemoryPool handle,
@@ -21,13 +65,16 @@ static forebay_pool *make_pool(const struct context_record *record, CUmemoryPool
     char options[160];
     if (limit_bytes < record->total_bytes)
         snprintf(limit, sizeof limit, ",limit=%" PRIu64, limit_bytes);
-    snprintf(options, sizeof options, "context=current,device=%d%s%s", record->context.device, limit,
-             settings->decompress ? ",decompress=on" : "");
+    snprintf(options, sizeof options, "context=current,device=%d%s%s%s", record->context.device, limit,
+             settings->decompress ? ",decompress=on" : "",
+             handle == FAST_POOL && service_options.mode == MODE_SAFE ? ",initial=none" : "");
     forebay_pool *pool = NULL;
     forebay_status status = forebay_pool_create(options, &pool);
     for (int device = 0; !status && device < MOST_SERVED_DEVICES; device++)
         if (device != record->context.device && peers >> device & 1)
             status = forebay_pool_set_access(pool, device, true);
+    if (!status)
+        status = forebay_pool_set_oom_handler(pool, release_others, NULL);
     if (!status)
         return pool;
     if (status != FOREBAY_E_UNSUPPORTED) /* The driver will serve such a pool, or refuse it. */
@@ -63,6 +110,8 @@ static void close_pools(const struct context_record *record, CUmemoryPool handle
             (record ? slot->record != record : slot->handle != handle))
             continue;
         int open = SLOT_OPEN;
+        if (slot->pool)
+            pool_stop_waiting(slot->pool);
         if (atomic_compare_exchange_strong(&slot->state, &open, SLOT_CLOSED) &&
             slot_stats(slot).live_blocks) {
             forebay_pool_configure(slot->pool, "release_threshold=0");
@@ -144,28 +193,11 @@ uint64_t pools_idle_bytes(CUdevice device)
     return bytes;
 }
 
-bool pools_release_all(void)
-{
-    bool released = block_cache_release_all();
-    reader_enter();
-    for (struct slot *slot = slots_first(); slot; slot = slot->next) {
-        CUresult ignored;
-        if (slot_is_open_for(slot, FAST_POOL) && slot->pool)
-            peer_frees_wait(slot, &ignored);
-        forebay_stats before = slot_stats(slot);
-        if (before.cached_bytes) {
-            forebay_pool_trim(slot->pool, 0);
-            released |= slot_stats(slot).mapped_bytes < before.mapped_bytes;
-        }
-    }
-    reader_leave();
-    return released;
-}
-
 void pools_tally_peaks(void)
 {
     uint64_t live[CALL_KINDS] = {0};
     uint64_t mapped[CALL_KINDS] = {0};
+    forebay_stats sum = {0};
     if (!tally_summary)
         return;
     reader_enter();
@@ -175,8 +207,14 @@ void pools_tally_peaks(void)
             live[slot_kind(slot)] += stats.peak_live_bytes;
             mapped[slot_kind(slot)] += stats.peak_mapped_bytes;
         }
+        sum.overflow_peak_live_bytes += stats.overflow_peak_live_bytes;
+        sum.memory_waits += stats.memory_waits;
+        sum.memory_wait_ns += stats.memory_wait_ns;
+        sum.memory_timeouts += stats.memory_timeouts;
+        sum.deadlocks += stats.deadlocks;
     }
     reader_leave();
+    tally_shortage(&sum);
     tally_peaks(CALL_DEVICE, live[CALL_DEVICE], mapped[CALL_DEVICE]);
     tally_peaks(CALL_ORDERED, live[CALL_ORDERED], mapped[CALL_ORDERED]);
 }

@@ -3,12 +3,15 @@
 #ifndef FOREBAY_PRELOAD_POOLS_H
 #define FOREBAY_PRELOAD_POOLS_H
 
+#include "pool/embed.h"
 #include "preload/context_records.h"
 
 /* What the driver aligns to, and textures need. */
 #define POOL_ALIGNMENT 512
 
-/* Takes the place of a driver pool's handle for the pool that serves cuMemAlloc under mode=fast. */
+/* Takes the place of a driver pool's handle for the pool that serves cuMemAlloc under mode=fast. In either
+ * mode it also keeps the queue of option wait, and the memory of option overflow, for the context's block
+ * cache. */
 #define FAST_POOL ((CUmemoryPool)NULL)
 
 /* The program has set no release threshold. If it sets UINT64_MAX itself, that is stored as one less. */
@@ -25,9 +28,16 @@ enum pool_answer { POOL_SERVED, POOL_ABSENT, POOL_FULL, POOL_UNABLE /* the drive
 
 /* Makes the pool unless it exists. One that cannot be made is remembered, and answers POOL_UNABLE. */
 void pools_open(struct context_record *record, CUmemoryPool handle, const struct pool_settings *settings);
-/* The stream is ignored by FAST_POOL, whose blocks are ready at once. */
-enum pool_answer pools_alloc(const struct context_record *record, CUmemoryPool handle, size_t bytes,
-                             CUstream stream, CUdeviceptr *ptr);
+
+struct pool_request {
+    CUmemoryPool handle;
+    size_t bytes;
+    CUstream stream;              /* ignored by FAST_POOL, whose blocks are ready at once */
+    struct device_source *source; /* NULL, or what gives FAST_POOL's device memory for this request */
+};
+
+enum pool_answer pools_alloc(const struct context_record *record, const struct pool_request *request,
+                             CUdeviceptr *ptr);
 /* Returns false, having done nothing, unless a pool holds ptr. A null stream means cuMemFree. */
 bool pools_free(CUdeviceptr ptr, CUstream stream, CUresult *result);
 
@@ -36,6 +46,7 @@ struct pool_block {
     size_t bytes;
     CUmemoryPool handle;
     struct context_record *record;
+    bool overflowed;
 };
 
 /* Whether ptr lies among the addresses of some pool, live or not. The driver must never free it. */
@@ -63,6 +74,8 @@ CUresult pools_admit_peer(const struct context_record *record, CUdevice device);
 uint64_t pools_idle_bytes(CUdevice device);
 /* Gives the free memory of every pool and cache to the driver. Returns whether there was any. */
 bool pools_release_all(void);
+/* The same for device memory alone. It leaves out one pool, which may be NULL. */
+bool pools_release_device(const forebay_pool *except);
 void pools_tally_peaks(void);
 
 #endif

@@ -108,6 +108,10 @@ CUresult hook_cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr ptr)
     if (block.handle != FAST_POOL)
         return CUDA_ERROR_INVALID_VALUE; /* as for any stream-ordered block */
     if (!atomic_exchange(&has_said, true))
-        service_say("a block cannot be exported by IPC under mode=fast; run this program with mode=safe");
+        service_say(
+            "%s", block.overflowed && service_options.mode == MODE_SAFE
+                      ? "a block that has overflowed to host memory cannot be exported by IPC; give this "
+                        "program more of the device, or leave option overflow off"
+                      : "a block cannot be exported by IPC under mode=fast; run this program with mode=safe");
     return CUDA_ERROR_NOT_SUPPORTED;
 }

@@ -25,6 +25,9 @@ static inline const char *service_objection(const struct options *options)
         return "the preload library serves device memory, so backing must be virtual or plain";
     if (options->mode == MODE_FAST && options->fence == FENCE_NEVER)
         return "mode=fast needs the context fence, which fence=never forbids";
+    if (options_overflow(options) && options->fence == FENCE_NEVER)
+        return "option overflow needs the context fence under the preload library, and fence=never forbids "
+               "it";
     return NULL;
 }
 

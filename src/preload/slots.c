@@ -3,6 +3,7 @@
 #include "preload/slots.h"
 
 #include "base/host.h"
+#include "base/lock.h"
 
 #include <pthread.h>
 
@@ -67,6 +68,8 @@ void slots_destroy_finished(void)
     while (dying) {
         struct slot *slot = dying;
         dying = slot->next_dying;
+        for (unsigned step = 0; atomic_load(&slot->waiting_calls); step++) /* closing has woken them */
+            back_off(step);
         forebay_pool_destroy(slot->pool);
         host_free(slot, SLOT_BYTES);
     }

@@ -17,6 +17,7 @@ struct slot {
     _Atomic(struct slot *) next;
     struct slot *next_dying; /* used only by the thread that will destroy it */
     atomic_int state;
+    atomic_uint waiting_calls; /* allocs that may sleep, and so use the slot without being readers */
     struct context_record *record;
     CUmemoryPool handle;
     forebay_pool *pool; /* NULL if it could not be made */

@@ -3,6 +3,7 @@
 #ifndef FOREBAY_PRELOAD_SUMMARY_H
 #define FOREBAY_PRELOAD_SUMMARY_H
 
+#include "base/monotonic.h"
 #include "base/options.h"
 
 #include <inttypes.h>
@@ -28,6 +29,9 @@ struct summary {
     char program[64];
     _Atomic uint64_t peak_live_bytes[CALL_KINDS];
     _Atomic uint64_t peak_mapped_bytes[CALL_KINDS];
+    uint64_t start_ns; /* this and the two times below are on the monotonic clock */
+    _Atomic uint64_t overflows, overflow_bytes, peak_overflow_bytes, first_overflow_ns, last_overflow_ns;
+    _Atomic uint64_t waits, wait_ns, timeouts, deadlocks;
     struct summary_stripe stripes[SUMMARY_STRIPES];
 };
 
@@ -56,6 +60,25 @@ static inline struct summary_totals summary_add_up(const struct summary *summary
     return totals;
 }
 
+static inline void summary_print_shortage(const struct summary *summary, FILE *out)
+{
+    if (summary->overflows)
+        fprintf(out,
+                "forebay:   overflow: %s in %" PRIu64
+                " blocks went to the host, at most %s at once, from %.3f s to "
+                "%.3f s after CUDA started\n",
+                size_text(summary->overflow_bytes).text, (uint64_t)summary->overflows,
+                size_text(summary->peak_overflow_bytes).text,
+                (double)(summary->first_overflow_ns - summary->start_ns) / NS_PER_SECOND,
+                (double)(summary->last_overflow_ns - summary->start_ns) / NS_PER_SECOND);
+    if (summary->waits || summary->deadlocks)
+        fprintf(out,
+                "forebay:   waiting: %" PRIu64 " requests slept for %.3f s in all; %" PRIu64
+                " ran out of time, %" PRIu64 " gave up in a deadlock\n",
+                (uint64_t)summary->waits, (double)summary->wait_ns / NS_PER_SECOND,
+                (uint64_t)summary->timeouts, (uint64_t)summary->deadlocks);
+}
+
 static inline void summary_print(const struct summary *summary, FILE *out)
 {
     static const char *const names[CALL_KINDS] = {"cudaMalloc", "cudaMallocAsync", "cudaMallocHost",
@@ -79,6 +102,7 @@ static inline void summary_print(const struct summary *summary, FILE *out)
                     size_text(summary->peak_mapped_bytes[kind]).text);
         fputc('\n', out);
     }
+    summary_print_shortage(summary, out);
     fprintf(out,
             "forebay:   calls by stream: %" PRIu64 " legacy, %" PRIu64 " per-thread, %" PRIu64
             " explicit, %" PRIu64 " capturing\n",

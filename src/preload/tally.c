@@ -56,6 +56,7 @@ forebay_status tally_start(void)
     if (summary == MAP_FAILED)
         return fail_host_memory();
     name_process(summary);
+    summary->start_ns = monotonic_ns();
     tally_summary = summary;
     return FOREBAY_OK;
 }
@@ -99,6 +100,24 @@ void tally_peaks(enum call_kind kind, uint64_t live_bytes, uint64_t mapped_bytes
     atomic_raise(&tally_summary->peak_mapped_bytes[kind], mapped_bytes);
 }
 
+void tally_overflow(uint64_t bytes)
+{
+    uint64_t now_ns = monotonic_ns();
+    atomic_compare_exchange_strong(&tally_summary->first_overflow_ns, &(uint64_t){0}, now_ns);
+    atomic_raise(&tally_summary->last_overflow_ns, now_ns);
+    tally_summary->overflow_bytes += bytes;
+    tally_summary->overflows++;
+}
+
+void tally_shortage(const forebay_stats *sum)
+{
+    atomic_raise(&tally_summary->peak_overflow_bytes, sum->overflow_peak_live_bytes);
+    atomic_raise(&tally_summary->waits, sum->memory_waits);
+    atomic_raise(&tally_summary->wait_ns, sum->memory_wait_ns);
+    atomic_raise(&tally_summary->timeouts, sum->memory_timeouts);
+    atomic_raise(&tally_summary->deadlocks, sum->deadlocks);
+}
+
 void tally_print_empty(void)
 {
     static struct summary empty;
@@ -109,7 +128,7 @@ void tally_print_empty(void)
 void tally_finish(void)
 {
     /* One write, so that the summaries of several processes do not mix. */
-    char text[1024] = "";
+    char text[2048] = "";
     FILE *out = prints_at_exit ? fmemopen(text, sizeof text, "w") : NULL;
     if (out) {
         summary_print(tally_summary, out);

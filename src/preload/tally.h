@@ -14,6 +14,9 @@ forebay_status tally_start(void);
 bool tally_add(enum call_kind kind, enum outcome outcome);
 void tally_add_stream(CUstream stream, bool capturing);
 void tally_peaks(enum call_kind kind, uint64_t live_bytes, uint64_t mapped_bytes);
+/* Both need a summary. The second takes the sums of all pools' peaks of overflow and counts of waits. */
+void tally_overflow(uint64_t bytes);
+void tally_shortage(const forebay_stats *sum);
 /* Prints the summary, unless `forebay run` will print it from the shared file. */
 void tally_finish(void);
 /* Prints the summary of a process in which no call was caught. */

@@ -17,6 +17,7 @@ struct miss {
     struct want want;
     struct clock *own;
     bool can_queue;      /* it waits on the GPU; otherwise the host must */
+    bool must_keep_room; /* it may overflow, and has yet to work out how far it may grow */
     uint64_t peak_bytes; /* of live bytes, if this request is served; from the first try at growth on */
     struct supply supply;
     struct stamp_memo unfinished;
@@ -75,12 +76,28 @@ static bool try_at_once(struct miss *miss)
     return is_over(miss);
 }
 
+/* A request that may overflow leaves some of the device free. If the live blocks alone leave it no room, no
+ * other step can help, and the refusal is spared their cost. */
+static bool keep_room(struct miss *miss)
+{
+    struct usage usage = commons_usage(miss->reclaim->commons);
+    miss->must_keep_room = false;
+    miss->supply.device_bytes =
+        reclaim_bytes_before_overflow(miss->reclaim, usage.mapped_bytes, miss->request->bytes);
+    if (usage.live_bytes + miss->request->bytes > miss->supply.device_bytes)
+        miss->status = fail(FOREBAY_E_OUT_OF_MEMORY, "out of memory on the device: requested %s, live %s",
+                            size_text(miss->request->bytes).text, size_text(usage.live_bytes).text);
+    return is_over(miss);
+}
+
 static bool try_supply(struct miss *miss, struct filter filter, uint64_t grow_to_bytes, bool move)
 {
     struct commons *commons = miss->reclaim->commons;
     struct grant grant;
     if (!move && grow_to_bytes <= commons_mapped_bytes(commons))
         return false;
+    if (miss->must_keep_room && keep_room(miss))
+        return true;
     miss->status = move ? poll_free_pages(miss->reclaim, &miss->unfinished) : FOREBAY_OK;
     miss->supply.grow_to_bytes = grow_to_bytes;
     miss->supply.move = move;
@@ -313,7 +330,7 @@ static bool (*const steps[])(struct miss *) = {
 };
 
 forebay_status reclaim_miss(struct reclaim *reclaim, struct call *call, struct lane *lane,
-                            const struct request *request, uint64_t *address)
+                            const struct request *request, bool may_overflow, uint64_t *address)
 {
     *address = lane_alloc(lane, request);
     if (*address)
@@ -325,6 +342,7 @@ forebay_status reclaim_miss(struct reclaim *reclaim, struct call *call, struct l
                         .want = lane_want(lane, request),
                         .own = lane_own_clock(lane),
                         .can_queue = call->can_queue && lane == call->lane,
+                        .must_keep_room = may_overflow,
                         .supply = {.device_bytes = UINT64_MAX},
                         .status = call_enter(call)};
     observe_range_push("forebay: grow or reclaim");

@@ -2,6 +2,7 @@
 #ifndef FOREBAY_RECLAIM_PRIVATE_H
 #define FOREBAY_RECLAIM_PRIVATE_H
 
+#include "reclaim/holders.h"
 #include "reclaim/reclaim.h"
 
 struct reclaim {
@@ -10,9 +11,19 @@ struct reclaim {
     struct commons *commons;
     const struct backing_facts *facts;
     atomic_flag releasing; /* one thread at a time applies the release threshold, and the others go on */
-    struct mutex waiters_lock;
-    struct waiter *waiters; /* oldest first */
+    uint64_t wait_ns;
+    struct holders *holders; /* NULL without option wait */
+
+    OWN_LINE _Atomic uint64_t frees; /* under option wait; from 1 */
+    atomic_uint waiting;             /* the waiters that have a deadline; changed under the lock */
+    struct mutex waiters_lock;       /* guards the rest, and each waiter in the queue */
+    struct waiter *waiters;          /* oldest first */
+    bool closed;
+    uint64_t waits, waited_ns, timeouts, deadlocks;
 };
+
+/* In turns.c, with the waiters' lock: wakes the waiter that should try or give up now, if there is one. */
+void give_turn(struct reclaim *reclaim);
 
 /* In trim.c, with the context entered. */
 

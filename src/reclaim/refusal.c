@@ -26,6 +26,18 @@ uint64_t reclaim_largest_fit(struct reclaim *reclaim)
                       QUANTUM_BYTES);
 }
 
+uint64_t reclaim_bytes_before_overflow(struct reclaim *reclaim, uint64_t mapped_bytes, uint64_t request_bytes)
+{
+    const struct backing_facts *facts = reclaim->facts;
+    size_t free_bytes;
+    size_t total_bytes;
+    if (!ask_device(reclaim, &free_bytes, &total_bytes))
+        free_bytes = facts->device_bytes;
+    return policy_bytes_before_overflow(
+        &(struct usage){.mapped_bytes = mapped_bytes, .unit_bytes = facts->unit_bytes}, facts->limit_bytes,
+        free_bytes, facts->device_bytes, request_bytes);
+}
+
 static void describe_limit(const struct reclaim *reclaim, uint64_t mapped_bytes, char *text, size_t capacity)
 {
     uint64_t limit_bytes = reclaim->facts->limit_bytes;

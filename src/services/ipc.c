@@ -49,6 +49,12 @@ forebay_status forebay_ipc_export(forebay_pool *pool, const void *ptr, forebay_i
     forebay_status status = driver_load();
     if (status)
         return status;
+    if (pool_has_overflowed(pool, (uintptr_t)ptr))
+        return fail(
+            FOREBAY_E_UNSUPPORTED,
+            "%p has overflowed to host memory, which legacy IPC cannot share; copy it to a block on the "
+            "device, or leave option overflow off",
+            ptr);
     if (pool_backing(pool) != FOREBAY_BACKING_PLAIN)
         return fail(FOREBAY_E_UNSUPPORTED,
                     "legacy IPC can share only cuMemAlloc memory; make the pool with backing=plain");

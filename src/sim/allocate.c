@@ -2,6 +2,8 @@
 #include "sim/memory.h"
 #include "sim/stream.h"
 
+#include <sys/mman.h>
+
 enum { SMALLEST_BYTES = 512 };
 
 CUresult allocation_new(enum memory_kind kind, CUdevice device, uint64_t bytes, struct mapping **mapping)
@@ -71,24 +73,48 @@ CUresult sim_cuMemAllocHost(void **ptr, size_t bytes)
     return sim_cuMemHostAlloc(ptr, bytes, 0);
 }
 
-static struct mapping *freeable(uint64_t address, bool pinned)
+CUresult sim_cuMemHostRegister(void *ptr, size_t bytes, unsigned flags)
+{
+    struct physical *physical = NULL;
+    struct mapping *mapping = NULL;
+    TRY(valid(ptr && bytes && !(flags & ~(CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP))));
+    const struct mapping *next = ranges_from(&mappings, (uintptr_t)ptr);
+    if (next && next->range.start < (uintptr_t)ptr + bytes)
+        return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+    TRY(physical_new(MEMORY_PINNED, current_context()->device, bytes, &physical));
+    munmap(physical->data, bytes);
+    physical->data = ptr;
+    physical->is_registered = true;
+    TRY(mapping_place(physical, bytes, &mapping));
+    mapping->context = current_context();
+    return CUDA_SUCCESS;
+}
+
+enum release_call { BY_FREE, BY_FREE_HOST, BY_UNREGISTER };
+
+static struct mapping *freeable(uint64_t address, enum release_call call)
 {
     struct mapping *mapping = allocation_at(address);
     if (!mapping || mapping->physical->kind == MEMORY_IMPORTED)
         return NULL;
-    return (mapping->physical->kind == MEMORY_PINNED) == pinned ? mapping : NULL;
+    enum release_call fitting = mapping->physical->kind != MEMORY_PINNED ? BY_FREE
+                                : mapping->physical->is_registered       ? BY_UNREGISTER
+                                                                         : BY_FREE_HOST;
+    return call == fitting ? mapping : NULL;
 }
 
 /* A bad pointer is no misuse here: CUDA defines the error, and programs test for it. */
-static CUresult release(uint64_t address, bool pinned)
+static CUresult release(uint64_t address, enum release_call call)
 {
     if (!address)
         return CUDA_SUCCESS;
-    struct mapping *mapping = freeable(address, pinned);
+    struct mapping *mapping = freeable(address, call);
     TRY(valid(mapping));
-    if (mapping->context) { /* not for a stream-ordered allocation, whose free waits for nothing */
+    /* The free of a stream-ordered allocation waits for nothing, and CUDA promises no wait of unregistering.
+     */
+    if (mapping->context && call != BY_UNREGISTER) {
         context_drain(mapping->context);
-        mapping = freeable(address, pinned);
+        mapping = freeable(address, call);
         TRY(valid(mapping));
     }
     mapping_check_idle(mapping);
@@ -99,12 +125,18 @@ static CUresult release(uint64_t address, bool pinned)
 
 CUresult sim_cuMemFree(CUdeviceptr ptr)
 {
-    return release(ptr, false);
+    return release(ptr, BY_FREE);
 }
 
 CUresult sim_cuMemFreeHost(void *ptr)
 {
-    return release((uintptr_t)ptr, true);
+    return release((uintptr_t)ptr, BY_FREE_HOST);
+}
+
+CUresult sim_cuMemHostUnregister(void *ptr)
+{
+    return freeable((uintptr_t)ptr, BY_UNREGISTER) ? release((uintptr_t)ptr, BY_UNREGISTER)
+                                                   : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
 }
 
 CUresult sim_cuMemHostGetDevicePointer(CUdeviceptr *ptr, void *host, unsigned flags)

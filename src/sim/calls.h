@@ -135,6 +135,8 @@ enum call_rules {
     CALL(cuMemHostAlloc, , 2020, ALLOCATING, (void **ptr, size_t bytes, unsigned flags), (ptr, bytes, flags)) \
     CALL(cuMemAllocHost, _v2, 3020, ALLOCATING, (void **ptr, size_t bytes), (ptr, bytes)) \
     CALL(cuMemFreeHost, , 2000, ALLOCATING, (void *ptr), (ptr)) \
+    CALL(cuMemHostRegister, _v2, 6050, ALLOCATING, (void *ptr, size_t bytes, unsigned flags), (ptr, bytes, flags)) \
+    CALL(cuMemHostUnregister, , 4000, ALLOCATING, (void *ptr), (ptr)) \
     CALL(cuMemHostGetDevicePointer, _v2, 3020, IN_CONTEXT, (CUdeviceptr *ptr, void *host, unsigned flags), \
          (ptr, host, flags)) \
     CALL(cuMemGetAddressRange, _v2, 3020, IN_CONTEXT, (CUdeviceptr *start, size_t *bytes, CUdeviceptr ptr), \

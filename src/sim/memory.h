@@ -17,6 +17,7 @@ struct physical {
     uint64_t bytes, charged_bytes;
     char *data;             /* NULL until real bytes are written */
     bool exposed;           /* the host or another process reads data, so it has no patterns */
+    bool is_registered;     /* data is the program's own */
     int file;               /* that shares data, or -1 */
     struct ranges patterns; /* which stand in for data */
     struct ranges history;

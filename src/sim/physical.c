@@ -66,7 +66,7 @@ void physical_release(struct physical *physical)
     physical_uncharge(physical);
     content_clear(physical);
     history_clear(&physical->history);
-    if (physical->data)
+    if (physical->data && !physical->is_registered)
         munmap(physical->data, physical->bytes);
     if (physical->file >= 0)
         close(physical->file);

@@ -13,7 +13,8 @@ enum slow_flag {
     SLOW_READY_ONLY = 4, /* pinned memory: the host writes it first */
     SLOW_CLOSING = 8,    /* destroyed, with blocks still live */
     SLOW_LOST = 16,      /* the context is gone */
-    SLOW_WAITERS = 32    /* memory that is freed is being kept for a request that ran out */
+    SLOW_WAITERS = 32,   /* memory that is freed is being kept for a request that ran out */
+    SLOW_HOLDERS = 64    /* option wait needs to know which threads hold memory */
 };
 
 /* A pool's streams. The fields are this folder's; the struct is here for the inline fast path. */

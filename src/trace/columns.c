@@ -20,6 +20,7 @@ static const struct {
     [STREAM] = {"Stream", "stream", "stream id|stream_id"},
     [THREAD] = {"Thread", "thread", "thread id|thread_id|tid"},
     [TIME] = {"Time", "time", "start"},
+    [LOCATION] = {"Location", "location", ""},
 };
 
 const char *column_name(enum column column)
@@ -42,7 +43,8 @@ static struct header read_header(struct slice line, char delimiter)
                 other_place[column] = header.fields;
             if (word_index(field, columns[column].spelling) < 0)
                 continue;
-            if (header.place[column] != ABSENT)
+            if (header.place[column] != ABSENT &&
+                column != LOCATION) /* a user's own columns may have that name */
                 header.repeated = column;
             header.place[column] = header.fields;
         }
@@ -78,13 +80,18 @@ struct header usual_header(struct slice line)
 {
     struct header header = {
         .delimiter = delimiters[0],
-        .place = {[THREAD] = 0, [TIME] = 1, [ACTION] = 2, [POINTER] = 3, [SIZE] = 4, [STREAM] = 5},
-        .fields = COLUMNS,
+        .place =
+            {[THREAD] = 0, [TIME] = 1, [ACTION] = 2, [POINTER] = 3, [SIZE] = 4, [STREAM] = 5, [LOCATION] = 6},
+        .fields = USUAL_COLUMNS,
         .needed_found = NEEDED_COLUMNS,
         .repeated = ABSENT};
     for (const char *delimiter = delimiters + 1; *delimiter; delimiter++)
-        if (count_fields(line, *delimiter) >= COLUMNS)
+        if (count_fields(line, *delimiter) >= USUAL_COLUMNS)
             header.delimiter = *delimiter;
+    if (word_index(split_row(&header, line).of[LOCATION], "device|host") >= 0)
+        header.fields = COLUMNS;
+    else
+        header.place[LOCATION] = ABSENT;
     return header;
 }
 
@@ -119,6 +126,9 @@ static const char *read_column(enum column column, struct slice field, struct tr
         return read_stream(field, &row->stream);
     case THREAD:
         return read_whole_number(field, &row->thread);
+    case LOCATION:
+        row->overflowed = word_index(field, "host") == 0;
+        return NULL;
     default:
         row->time_ns = read_time_ns(field);
         return NULL;
@@ -137,7 +147,7 @@ static void refuse_field(uint64_t line, enum column column, struct slice field, 
 bool read_row(const struct header *header, const struct fields *fields, uint64_t line, struct trace_row *row)
 {
     bool fits = fields->filled <= header->fields;
-    for (int column = 0; column < COLUMNS; column++)
+    for (int column = 0; column < USUAL_COLUMNS; column++)
         fits &= header->place[column] < fields->count;
     if (!fits) {
         fail(FOREBAY_E_INVALID, "line %" PRIu64 ": the header has %d fields, and this row has %d", line,

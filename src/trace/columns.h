@@ -5,8 +5,8 @@
 #include "base/words.h"
 #include "trace/log.h"
 
-enum column { ACTION, POINTER, SIZE, STREAM, THREAD, TIME, COLUMNS };
-enum { NEEDED_COLUMNS = THREAD, ABSENT = -1 };
+enum column { ACTION, POINTER, SIZE, STREAM, THREAD, TIME, LOCATION, COLUMNS };
+enum { NEEDED_COLUMNS = THREAD, USUAL_COLUMNS = LOCATION, ABSENT = -1 };
 
 struct header {
     char delimiter;

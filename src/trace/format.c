@@ -79,7 +79,7 @@ static char *put_time(char *out, uint64_t time_ns, struct second *second)
     return put_digits(out, (uint32_t)(time_ns - second->start_ns) / 1000, 6);
 }
 
-static char *put_row(char *out, const struct entry *row, struct second *second)
+static char *put_row(char *out, const struct entry *row, bool with_location, struct second *second)
 {
     out = put_decimal(out, row->thread);
     *out++ = ',';
@@ -95,6 +95,8 @@ static char *put_row(char *out, const struct entry *row, struct second *second)
     out = put_decimal(out, row->bytes);
     *out++ = ',';
     out = put_hex(out, row->stream);
+    if (with_location)
+        out = row->overflowed ? PUT_LITERAL(out, ",host") : PUT_LITERAL(out, ",device");
     *out++ = '\n';
     return out;
 }
@@ -133,7 +135,7 @@ size_t trace_format(struct merge *merge, char *text, size_t capacity)
     for (size_t at = merge->count / 2; at > 0; at--)
         sift_down(merge->cursors, merge->count, at - 1);
     while (merge->count && (size_t)(out - text) + TRACE_ROW_MOST_BYTES <= capacity) {
-        out = put_row(out, merge->cursors->next, &second);
+        out = put_row(out, merge->cursors->next, merge->with_location, &second);
         advance_first(merge);
         sift_down(merge->cursors, merge->count, 0);
     }

@@ -5,13 +5,14 @@
 #include "trace/log.h"
 
 #define BATCH_BYTES (64 * KIB)
-enum { TRACE_ROW_MOST_BYTES = 120 };
+enum { TRACE_ROW_MOST_BYTES = 128 };
 
 /* A row as it waits to be written. */
 struct entry {
     uint64_t time_ns, pointer, bytes, stream;
     uint32_t thread;
-    enum trace_action action;
+    uint8_t action; /* an enum trace_action */
+    bool overflowed;
 };
 
 struct batch {
@@ -30,6 +31,7 @@ struct merge {
     struct cursor *cursors;
     size_t count;
     struct batch *spent; /* a chain of those that are used up, for the caller to take */
+    bool with_location;
 };
 
 /* Writes the earliest rows that fit, and returns their length. The merge is over when its count is 0. */

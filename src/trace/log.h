@@ -6,6 +6,8 @@
 #include "base/monotonic.h"
 
 #define TRACE_HEADER "Thread,Time,Action,Pointer,Size,Stream\n"
+/* Under option overflow, one more column says "device" or "host". */
+#define TRACE_HEADER_WITH_LOCATION "Thread,Time,Action,Pointer,Size,Stream,Location\n"
 
 enum trace_action { TRACE_ALLOCATE, TRACE_FREE, TRACE_FAILURE };
 
@@ -26,6 +28,7 @@ struct trace_row {
     uint64_t bytes;
     uint64_t stream;
     enum trace_action action;
+    bool overflowed;
 };
 
 #endif

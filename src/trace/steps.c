@@ -126,6 +126,9 @@ enum trace_read trace_steps_next(struct trace_steps *steps, struct trace_step *s
         return TRACE_BAD;
     } else {
         steps->totals.allocations++;
+        step->overflowed = row->overflowed;
+        steps->totals.overflows += row->overflowed;
+        steps->totals.overflow_bytes += row->overflowed ? row->bytes : 0;
         has_memory = has_memory && (!row->pointer || take_slot(steps, step));
     }
     if (!has_memory)

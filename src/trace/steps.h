@@ -17,12 +17,15 @@ struct trace_step {
     uint64_t time_ns;
     uint64_t thread_id; /* as in the log */
     uint64_t handle;    /* a TRACE_STREAM_ value, or an explicit stream's */
+    bool overflowed;    /* the log says that an allocation went to the host */
 };
 
 struct trace_totals {
     uint64_t rows;
     uint64_t allocations;
     uint64_t failures;
+    uint64_t overflows; /* allocations that went to the host, and their bytes */
+    uint64_t overflow_bytes;
     uint64_t unmatched_frees; /* of blocks from before the log began; they make no step */
     uint64_t missing_frees;   /* a live pointer was allocated again; a free is made up for it */
     uint64_t live_bytes;      /* as requested */

@@ -28,7 +28,7 @@ static _Thread_local struct {
 } this_thread;
 
 void trace_write(struct trace_writer *writer, enum trace_action action, uint64_t pointer, uint64_t bytes,
-                 forebay_stream stream)
+                 forebay_stream stream, bool overflowed)
 {
     static atomic_uint threads_seen;
     if (unlikely(!this_thread.id)) {
@@ -37,7 +37,8 @@ void trace_write(struct trace_writer *writer, enum trace_action action, uint64_t
     }
     if (likely(!atomic_load(&writer->stopped)))
         writer_thread_put(writer, this_thread.shard,
-                          (struct entry){0, pointer, bytes, spell_stream(stream), this_thread.id, action});
+                          (struct entry){0, pointer, bytes, spell_stream(stream), this_thread.id,
+                                         (uint8_t)action, overflowed});
     if (unlikely(atomic_load(&exiting)))
         trace_writer_flush(writer);
 }
@@ -87,7 +88,7 @@ static void watch_process(void)
     (void)atexit(flush_at_exit);
 }
 
-static forebay_status find_writer(const char *path, struct trace_writer **found)
+static forebay_status find_writer(const char *path, bool with_location, struct trace_writer **found)
 {
     for (*found = writers; *found; *found = (*found)->next) {
         if (!(*found)->inherited && trace_file_is(&(*found)->file, path))
@@ -102,20 +103,21 @@ static forebay_status find_writer(const char *path, struct trace_writer **found)
         free(writer);
         return status;
     }
+    writer->has_location = with_location;
     writer_thread_init(writer);
     writer->next = writers;
     *found = writers = writer;
     return FOREBAY_OK;
 }
 
-forebay_status trace_writer_open(const char *path, struct trace_writer **writer)
+forebay_status trace_writer_open(const char *path, bool with_location, struct trace_writer **writer)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_process);
 
     struct trace_writer *found = NULL;
     lock_writers();
-    forebay_status status = find_writer(path, &found);
+    forebay_status status = find_writer(path, with_location, &found);
     if (found && !found->users)
         status = writer_thread_start(found);
     if (found && status == FOREBAY_OK) {

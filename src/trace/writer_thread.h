@@ -19,6 +19,7 @@ struct shard {
 struct trace_writer {
     struct shard shards[SHARDS];
     uint64_t clock_offset_ns; /* from the monotonic clock to the local time of day */
+    bool has_location;
     atomic_bool stopped;
     bool inherited; /* set in a forked child, where its locks and its writer thread mean nothing */
 

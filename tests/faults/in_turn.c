@@ -71,10 +71,13 @@ static void fail_in_turn(const char *options, const struct move *moves, size_t c
     }
 }
 
-#define SCENARIO(moves)                                                                                   \
-    TEST_EACH(every_fault_is_survived_in_##moves, TEST_SIM_ONLY | TEST_SLOW, 2)                           \
-    {                                                                                                     \
-        fail_in_turn(test_variant ? "limit=8MiB,backing=plain" : "limit=8MiB", (moves), COUNT_OF(moves)); \
+static const char *const scenario_options[] = {"limit=8MiB", "limit=8MiB,backing=plain",
+                                               "limit=4MiB,overflow=8MiB,wait=1us"};
+
+#define SCENARIO(moves)                                                                                  \
+    TEST_EACH(every_fault_is_survived_in_##moves, TEST_SIM_ONLY | TEST_SLOW, COUNT_OF(scenario_options)) \
+    {                                                                                                    \
+        fail_in_turn(scenario_options[test_variant], (moves), COUNT_OF(moves));                          \
     }
 
 SCENARIO(across_streams)
@@ -84,11 +87,14 @@ SCENARIO(moving_pages)
 SCENARIO(ready_blocks_and_trim)
 SCENARIO(graphs)
 
-TEST_EACH(every_fault_is_survived_with_other_options, TEST_SIM_ONLY | TEST_SLOW, 5)
+TEST_EACH(every_fault_is_survived_with_other_options, TEST_SIM_ONLY | TEST_SLOW, 6)
 {
-    static const char *const options[] = {
-        "limit=8MiB,backing=pinned,initial=2MiB", "limit=8MiB,backing=managed",
-        "initial=4MiB,headroom=0,release_threshold=0", "limit=8MiB,fence=context", "headroom=0,debug=on"};
+    static const char *const options[] = {"limit=8MiB,backing=pinned,initial=2MiB",
+                                          "limit=8MiB,backing=managed",
+                                          "initial=4MiB,headroom=0,release_threshold=0",
+                                          "limit=8MiB,fence=context",
+                                          "headroom=0,debug=on",
+                                          "limit=2MiB,overflow=12MiB,wait=1us"};
     fail_in_turn(options[test_variant], across_threads, 0);
     fail_in_turn(options[test_variant], across_threads, COUNT_OF(across_threads));
 }

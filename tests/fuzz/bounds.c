@@ -153,5 +153,6 @@ void bounds_check_emptied(void)
     enum { MOST_LANES = 16 }; /* a lane whose last stamp is on no memory need not be fenced */
     CHECK_OK(forebay_pool_trim(judge.pool, 0));
     CHECK_EQ(stats_of(judge.pool).mapped_bytes, 0);
-    CHECK_LE(stats_of(judge.pool).lanes, MOST_LANES);
+    CHECK_EQ(stats_of(judge.pool).overflow_mapped_bytes, 0);
+    CHECK_LE(stats_of(judge.pool).lanes, MOST_LANES * (stats_of(judge.pool).overflow_limit_bytes ? 2 : 1));
 }

@@ -33,6 +33,11 @@ static const struct {
     {"release_threshold=64MiB", 16, 0},
     {"limit=64MiB", 1, 96 * MIB},
     {"", 32, 3 * GIB},
+    {"limit=8MiB,overflow=24MiB,wait=1us", 1, 0},
+    {"limit=8MiB,overflow=64MiB,fence=never", 1, 0},
+    {"limit=16MiB,overflow=32MiB,wait=1us,debug=on", 1, 0},
+    {"backing=plain,limit=16MiB,overflow=24MiB,wait=1us,release_threshold=4MiB", 1, 0},
+    {"limit=256MiB,overflow=1GiB,wait=1us", 16, 0},
 };
 
 /* Half of all moves take and give, or few blocks would ever be reused. */

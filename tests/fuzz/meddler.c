@@ -25,12 +25,14 @@ static void move_on(forebay_pool *pool, struct stamp stamp)
 static void after_look(struct stamp stamp, bool answer)
 {
     forebay_pool *pool = meddler.pool;
-    bool of_this_game = pool && !meddler.paused && !answer &&
-                        stamp.clock->stock == &pool->streams.events; /* older pools may linger */
-    if (of_this_game && test_random(&meddler.random) % meddler.one_in == 0) {
-        meddler.pool = NULL;
-        move_on(pool, stamp);
-        meddler.pool = pool;
+    EACH_TIER (tier, pool) {
+        bool of_this_game = !meddler.paused && !answer &&
+                            stamp.clock->stock == &tier->streams.events; /* older pools may linger */
+        if (of_this_game && test_random(&meddler.random) % meddler.one_in == 0) {
+            meddler.pool = NULL;
+            move_on(tier, stamp);
+            meddler.pool = pool;
+        }
     }
 }
 
@@ -53,7 +55,8 @@ void meddler_stop(void)
 
 void meddler_finish_clocks(forebay_pool *pool)
 {
-    lanes_finish_clocks(pool->lanes);
+    EACH_TIER (tier, pool)
+        lanes_finish_clocks(tier->lanes);
 }
 
 void meddler_pause(bool paused)

@@ -56,6 +56,15 @@ static void judge_refusal(forebay_status status, size_t bytes)
         check_refusal_is_true(game.pool, bytes + game.graph_bytes);
 }
 
+/* A block overflows only if the device has no room, apart from the 64th that it keeps for small ones. */
+static void judge_overflow(const void *ptr, size_t bytes)
+{
+    forebay_stats stats = stats_of(game.pool);
+    if (stats.backing == FOREBAY_BACKING_VIRTUAL && game.may_fence && !is_excused() &&
+        is_on_host(game.pool, ptr))
+        check_refusal_is_true(game.pool, bytes + game.graph_bytes + round_down(stats.limit_bytes / 64, PAGE));
+}
+
 /* A free that fails has changed nothing, so it can be made again. */
 static bool give_on(void *ptr, CUstream stream)
 {
@@ -98,6 +107,7 @@ static void take(const struct move *move, CUstream stream, struct block *block)
         return;
     }
     bounds_after_alloc(is_excused() || move->kind == TAKE_READY);
+    judge_overflow(ptr, move->bytes);
     CHECK_EQ((uintptr_t)ptr % alignment, 0);
     for (size_t i = 0; i < SLOTS; i++)
         CHECK(!game.blocks[i].ptr || !overlap(ptr, move->bytes, game.blocks[i].ptr, game.blocks[i].bytes));
@@ -352,7 +362,10 @@ static void clear_the_board(void)
     check_reports();
     uint64_t limit = stats_of(game.pool).limit_bytes;
     if (game.may_fence && !injector_excuses_a_leak()) {
-        CHECK_OK(try_alloc(game.pool, limit ? limit : PAGE, LEGACY));
+        size_t bytes = limit ? limit : PAGE;
+        char *all = ALLOC(game.pool, bytes, LEGACY);
+        judge_overflow(all, bytes);
+        FREE(game.pool, all, LEGACY);
         bounds_check_emptied();
     }
     if (!game.may_fence && game.exit_failed) /* the pool is right to keep that thread's memory */

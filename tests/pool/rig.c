@@ -49,7 +49,15 @@ void pool_end(forebay_pool *pool)
     CHECK_EQ(stats.allocs, stats.frees);
     if (stats.limit_bytes)
         CHECK_LE(stats.peak_mapped_bytes, stats.limit_bytes);
+    CHECK_LE(stats.overflow_peak_mapped_bytes, stats.overflow_limit_bytes);
     CHECK_OK(forebay_pool_destroy(pool));
+}
+
+bool is_on_host(forebay_pool *pool, const void *ptr)
+{
+    forebay_location location = FOREBAY_LOCATION_MANAGED;
+    CHECK_OK(forebay_block_location(pool, ptr, &location));
+    return location == FOREBAY_LOCATION_HOST;
 }
 
 forebay_stats stats_of(forebay_pool *pool)
@@ -112,6 +120,8 @@ struct span_list {
 static void list_block(const forebay_block_info *block, void *user)
 {
     struct span_list *list = user;
+    if (block->overflow)
+        return;
     CHECK_LT(list->count, list->capacity);
     list->spans[list->count++] = (struct byte_range){block->ptr, block->bytes};
 }

@@ -28,6 +28,7 @@ forebay_pool *pool_limited(uint64_t limit_bytes, const char *options);
 /* Checks that its records agree and that nothing is live, and destroys it. */
 void pool_end(forebay_pool *pool);
 forebay_stats stats_of(forebay_pool *pool);
+bool is_on_host(forebay_pool *pool, const void *ptr);
 
 #define ALLOC(pool, bytes, stream) alloc_at(__FILE__, __LINE__, (pool), (bytes), (stream))
 #define FREE(pool, ptr, stream) CHECK_OK(forebay_free((pool), (ptr), (stream)))
@@ -37,7 +38,7 @@ char *alloc_at(const char *file, int line, forebay_pool *pool, size_t bytes, CUs
 forebay_status try_alloc(forebay_pool *pool, size_t bytes, CUstream stream);
 /* A lane records an event at each of its first frees. This takes it past them. */
 void warm_lane(forebay_pool *pool, CUstream stream);
-/* Bytes in the pages that live blocks touch. Pages vary in size, so it asks the driver for each. */
+/* Bytes in the device's pages that live blocks touch. Pages vary in size, so it asks the driver for each. */
 uint64_t touched_bytes(forebay_pool *pool);
 /* Fails unless those pages and the request exceed the limit. */
 void check_refusal_is_true(forebay_pool *pool, size_t bytes);

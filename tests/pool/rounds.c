@@ -5,14 +5,18 @@
 static const struct shape {
     size_t old_block_bytes, new_block_bytes;
     bool limited;
-    bool warm; /* lanes are past the frees that each record an event */
+    bool warm;      /* lanes are past the frees that each record an event */
+    bool overflows; /* the device is full throughout, and the load fills the overflow instead */
     const char *options;
 } shapes[] = {
-    {LOAD_BYTES, LOAD_BYTES, true, false, ""},
-    {64 * KIB, 64 * KIB, true, true, ""},
-    {64 * KIB, LOAD_BYTES, true, false, "fence=context"}, /* ranges merge */
-    {LOAD_BYTES, 64 * KIB, true, true, ""},               /* a range splits */
-    {64 * KIB, 64 * KIB, false, true, "headroom=0"},      /* the paths of a pool under no pressure */
+    {LOAD_BYTES, LOAD_BYTES, true, false, false, ""},
+    {64 * KIB, 64 * KIB, true, true, false, ""},
+    {64 * KIB, LOAD_BYTES, true, false, false, "fence=context"}, /* ranges merge */
+    {LOAD_BYTES, 64 * KIB, true, true, false, ""},               /* a range splits */
+    {64 * KIB, 64 * KIB, false, true, false, "headroom=0"},      /* the paths of a pool under no pressure */
+    {LOAD_BYTES, LOAD_BYTES, true, false, true, "overflow=4MiB,wait=1us"},
+    {64 * KIB, 64 * KIB, true, true, true, "overflow=4MiB,wait=1us"},
+    {LOAD_BYTES, LOAD_BYTES, true, false, false, "wait=1us"},
 };
 
 static struct {
@@ -193,12 +197,15 @@ static void run_shapes(void)
 {
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         const struct shape *shape = now.shape = &shapes[i];
-        if (!test_simulated() && on_plain_backing() && i > 2)
-            break; /* a GPU's time is dear */
+        if (on_plain_backing() && (shape->overflows || (!test_simulated() && i > 2)))
+            continue; /* the overflow is the same on both, and a GPU's time is dear */
         fprintf(stderr, "  blocks of %zu, then of %zu bytes; limited %d, warm %d; %s\n",
                 shape->old_block_bytes, shape->new_block_bytes, shape->limited, shape->warm, shape->options);
         now.pool = shape->limited ? pool_limited(LOAD_BYTES, shape->options) : pool_new(shape->options);
+        char *plug = shape->overflows ? ALLOC(now.pool, LOAD_BYTES, LEGACY) : NULL;
         now.body();
+        CHECK_EQ(stats_of(now.pool).overflow_allocs > 0, shape->overflows);
+        FREE(now.pool, plug, LEGACY);
         while (now.actor_count)
             end_actor(&now.actors[--now.actor_count]);
         pool_end(now.pool);

@@ -1,5 +1,5 @@
-/* forebay_soak [--seconds N] [--threads N]: runs the soak, audits it as it goes, and prints its counts.
- * It has its own main, so this file stands in for the harness's runner. */
+/* forebay_soak [--seconds N] [--threads N] [--overflow]: runs the soak, audits it as it goes, and prints its
+ * counts. It has its own main, so this file stands in for the harness's runner. */
 #include "soak.h"
 
 #include <getopt.h>
@@ -33,7 +33,7 @@ static void check_lanes(forebay_pool *pool)
 {
     enum { MOST_DEAD_LANES = 2048 };
     forebay_stats stats = stats_of(pool);
-    CHECK_LE(stats.lanes, stats.live_blocks + 4 * threads + MOST_DEAD_LANES);
+    CHECK_LE(stats.lanes, stats.live_blocks + (soak.overflows ? 2 : 1) * (4 * threads + MOST_DEAD_LANES));
 }
 
 /* Each thread has at most one scratch block live, and may cache about as much again. */
@@ -44,16 +44,21 @@ static void check_footprint(void)
     check_lanes(soak.pool);
 }
 
+static uint64_t mapped_bytes(forebay_pool *pool)
+{
+    return stats_of(pool).mapped_bytes + stats_of(pool).overflow_mapped_bytes;
+}
+
 /* Once every thread has gone, nothing of them is left. */
 static void check_emptied(forebay_pool *pool)
 {
     /* The driver says in its own time that a graph is gone. */
-    for (int tries = 0; tries < 2000 && (!tries || stats_of(pool).mapped_bytes); tries++) {
+    for (int tries = 0; tries < 2000 && (!tries || mapped_bytes(pool)); tries++) {
         test_sleep_ms(1);
         CHECK_OK(forebay_pool_trim(pool, 0));
     }
-    CHECK_EQ(stats_of(pool).mapped_bytes, 0);
-    CHECK_LE(stats_of(pool).lanes, 4 * threads);
+    CHECK_EQ(mapped_bytes(pool), 0);
+    CHECK_LE(stats_of(pool).lanes, (soak.overflows ? 8 : 4) * threads);
 }
 
 /* With every thread stopped, all the room that live blocks leave must come in one block, with no spill. */
@@ -93,7 +98,7 @@ static bool has_done_enough(void)
     forebay_stats stats = stats_of(soak.pool);
     return stats.foreign_frees >= share_of(FULL_FOREIGN_FREES) &&
            stats.pages_moved >= share_of(FULL_PAGE_MOVES) && soak.spills >= share_of(FULL_SPILLS) &&
-           soak.graphs && audits;
+           soak.graphs && audits && (!soak.overflows || (stats.overflow_allocs && stats.memory_waits));
 }
 
 /* A slow machine gets extra time to reach the counts. */
@@ -137,6 +142,8 @@ static void report(double elapsed_seconds)
                 {"foreign frees", stats.foreign_frees},
                 {"pages moved", stats.pages_moved},
                 {"spills", soak.spills},
+                {"overflows", stats.overflow_allocs},
+                {"waits for memory", stats.memory_waits},
                 {"refused for a forbidden fence", soak.forbidden},
                 {"threads", soak.threads},
                 {"streams", soak.streams},
@@ -157,10 +164,15 @@ static void report(double elapsed_seconds)
 
 static bool read_flags(int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {"seconds", required_argument, NULL, 's'}, {"threads", required_argument, NULL, 't'}, {0}};
+    static const struct option flags[] = {{"seconds", required_argument, NULL, 's'},
+                                          {"threads", required_argument, NULL, 't'},
+                                          {"overflow", no_argument, NULL, 'o'},
+                                          {0}};
     for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
         char *end = NULL;
+        soak.overflows |= flag == 'o';
+        if (flag == 'o')
+            continue;
         long value = flag == '?' ? 0 : strtol(optarg, &end, 10);
         if (value < 1 || *end || value > (flag == 's' ? 1000000 : 64))
             return false;
@@ -172,12 +184,13 @@ static bool read_flags(int argc, char **argv)
 int main(int argc, char **argv)
 {
     if (!read_flags(argc, argv)) {
-        fprintf(stderr, "usage: forebay_soak [--seconds 1..1000000] [--threads 1..64]\n");
+        fprintf(stderr, "usage: forebay_soak [--seconds 1..1000000] [--threads 1..64] [--overflow]\n");
         return 2;
     }
     test_use_device(0);
     /* Room for a largest block in each thread's hands, but not for all that a flood puts in the table. */
-    soak.pool = pool_limited(threads * (MOST_BLOCK_BYTES + 2 * PAGE) + 256 * MIB, "");
+    soak.pool = pool_limited(threads * (MOST_BLOCK_BYTES + 2 * PAGE) + 256 * MIB,
+                             soak.overflows ? "overflow=256MiB,wait=2ms" : "");
     soak.scratch = pool_new("");
     soak.world = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     CHECK_OK(forebay_pool_set_oom_handler(soak.pool, soak_spill, &soak));

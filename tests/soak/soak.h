@@ -13,6 +13,7 @@ struct soak {
     forebay_pool *scratch;  /* has no limit, so its footprint shows what is stranded */
     pthread_rwlock_t world; /* each step reads it, and an audit stops them all */
     atomic_bool flood;      /* blocks are large now, and overflow the limit */
+    bool overflows;         /* options overflow and wait are on, and the handler often declines */
     atomic_bool over;
     _Atomic(struct parcel *) slots[SOAK_SLOTS];
     _Atomic uint64_t threads, streams, graphs, spills, forbidden;

@@ -32,13 +32,18 @@ static void free_parcel(struct soak *soak, struct parcel *parcel, CUstream strea
     free(parcel);
 }
 
-/* NULL while a capture keeps the wide fences from the free memory. */
+static _Thread_local bool has_declined; /* the handler, in this thread's latest alloc */
+
+/* NULL while a capture keeps the wide fences from the free memory, or the overflow is full too. */
 static void *obtain(struct soak *soak, size_t bytes, CUstream stream)
 {
     void *ptr = NULL;
+    has_declined = false;
     forebay_status status = forebay_alloc(soak->pool, bytes, stream, &ptr);
     if (status == FOREBAY_E_FENCE_FORBIDDEN)
         soak->forbidden++;
+    else if (status == FOREBAY_E_OUT_OF_MEMORY && has_declined)
+        CHECK_CONTAINS(forebay_last_error(), "overflow limit");
     else
         CHECK_OK(status); /* the handler can always spill enough */
     return ptr;
@@ -159,7 +164,8 @@ forebay_oom_answer soak_spill(forebay_pool *pool, size_t bytes, unsigned attempt
     struct soak *soak = argument;
     (void)pool;
     (void)attempt;
-    if (capturing)
+    has_declined = soak->overflows && one_in(2);
+    if (capturing || has_declined)
         return FOREBAY_OOM_FAIL;
     uint64_t spilled = 0, first = random_below(&random_state, SOAK_SLOTS);
     for (uint64_t i = 0; i < SOAK_SLOTS && spilled < bytes + 2 * MOST_BLOCK_BYTES; i++) {

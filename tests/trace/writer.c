@@ -136,8 +136,8 @@ TEST_WITH(numbers_of_every_length_are_written_as_printf_would, TEST_BARE)
     for (unsigned i = 0; i < 6400; i++) {
         uint64_t value = test_random(&random) >> i % 64;
         static struct batch batch = {.count = 1};
-        batch.entries[0] = (struct entry){value, value, value, value, (uint32_t)value, TRACE_FAILURE};
-        struct merge merge = {&(struct cursor){batch.entries, &batch}, 1, NULL};
+        batch.entries[0] = (struct entry){value, value, value, value, (uint32_t)value, TRACE_FAILURE, false};
+        struct merge merge = {&(struct cursor){batch.entries, &batch}, 1, NULL, false};
         uint64_t seconds = value / NS_PER_SECOND;
         char wanted[2 * TRACE_ROW_MOST_BYTES];
         char text[TRACE_ROW_MOST_BYTES];
@@ -183,7 +183,7 @@ static void take_turns(int index, void *writer)
     (void)index;
     for (int i = 0; i < SWAPS; i++) {
         pthread_mutex_lock(&lock);
-        trace_write(writer, live ? TRACE_FREE : TRACE_ALLOCATE, 0x100, 1, NULL);
+        trace_write(writer, live ? TRACE_FREE : TRACE_ALLOCATE, 0x100, 1, NULL, false);
         live = !live;
         pthread_mutex_unlock(&lock);
     }
@@ -193,7 +193,7 @@ SIM_TEST(more_threads_than_shards_keep_their_order)
 {
     struct trace_writer *writer = NULL;
     enter_new_folder();
-    CHECK_OK(trace_writer_open("log.csv", &writer));
+    CHECK_OK(trace_writer_open("log.csv", false, &writer));
     test_on_threads(40, take_turns, writer);
     trace_writer_close(writer);
     CHECK_EQ(totals_of("log.csv").rows, 40 * SWAPS);
@@ -209,9 +209,9 @@ static void flood_or_drain(int index, void *unused)
     (void)unused;
     if (index == 0) {
         struct trace_writer *writer = NULL;
-        CHECK_OK(trace_writer_open("pipe", &writer));
+        CHECK_OK(trace_writer_open("pipe", false, &writer));
         for (; flooded_rows < FLOOD_ROWS; flooded_rows++)
-            trace_write(writer, TRACE_FREE, 0, 0, NULL);
+            trace_write(writer, TRACE_FREE, 0, 0, NULL, false);
         trace_writer_close(writer);
         return;
     }
@@ -265,14 +265,14 @@ static struct trace_writer *open_writer;
 
 static void write_late(void)
 {
-    trace_write(open_writer, TRACE_FREE, 0x100, 1, NULL);
+    trace_write(open_writer, TRACE_FREE, 0x100, 1, NULL, false);
 }
 
 static void exit_with_rows_buffered(void)
 {
     atexit(write_late); /* runs after the writer's own handler */
-    CHECK_OK(trace_writer_open("log.csv", &open_writer));
-    trace_write(open_writer, TRACE_ALLOCATE, 0x100, 1, NULL);
+    CHECK_OK(trace_writer_open("log.csv", false, &open_writer));
+    trace_write(open_writer, TRACE_ALLOCATE, 0x100, 1, NULL, false);
 }
 
 static void exit_with_a_pool(void)
@@ -301,8 +301,8 @@ TEST_WITH(a_child_leaves_its_parents_file_alone, TEST_BARE | TEST_SIM_ONLY)
 {
     struct trace_writer *writer = NULL;
     enter_new_folder();
-    CHECK_OK(trace_writer_open("log.csv", &writer));
-    trace_write(writer, TRACE_ALLOCATE, 0x100, 1, NULL);
+    CHECK_OK(trace_writer_open("log.csv", false, &writer));
+    trace_write(writer, TRACE_ALLOCATE, 0x100, 1, NULL, false);
     trace_writer_close(writer);
     pid_t child = run_in_child(exit_with_a_pool);
     CHECK_EQ(totals_of(child_name(child)).rows, 6);
@@ -312,9 +312,9 @@ TEST_WITH(a_child_leaves_its_parents_file_alone, TEST_BARE | TEST_SIM_ONLY)
 TEST_WITH(a_forked_child_does_not_write_its_parents_rows_again, TEST_BARE | TEST_SIM_ONLY)
 {
     enter_new_folder();
-    CHECK_OK(trace_writer_open("log.csv", &open_writer));
+    CHECK_OK(trace_writer_open("log.csv", false, &open_writer));
     test_sleep_ms(200); /* a fork while the writer's thread starts can inherit ASan's allocator locked */
-    trace_write(open_writer, TRACE_ALLOCATE, 0x100, 1, NULL);
+    trace_write(open_writer, TRACE_ALLOCATE, 0x100, 1, NULL, false);
     run_in_child(write_late);
     trace_writer_close(open_writer);
     CHECK_EQ(totals_of("log.csv").rows, 1);
