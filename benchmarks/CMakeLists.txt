@@ -1,6 +1,10 @@
 # forebay-bench, and a module for each allocator that it runs. The target forebay_bench needs only Google
 # Benchmark. The peers' modules are the target forebay_bench_peers, and the program runs without any of them.
 
+add_executable(forebay_pinning pinning/pinning.c)
+set_target_properties(forebay_pinning PROPERTIES OUTPUT_NAME forebay-pinning)
+target_link_libraries(forebay_pinning PRIVATE forebay_core)
+
 include(CheckLanguage)
 check_language(CXX)
 if(CMAKE_CXX_COMPILER)

@@ -253,3 +253,23 @@ PLAIN_TEST(the_locale_changes_nothing)
     CHECK_CONTAINS(formatted(parsed("limit=12.5%")).text, "limit=12.500000%");
     CHECK(strcmp(size_text(1536).text, "1.50 KiB") == 0);
 }
+
+PLAIN_TEST(durations_and_overflow_are_read_as_typed_or_refused_with_the_cause)
+{
+    CHECK_EQ(parsed("wait=1.5s").wait, 1500000000);
+    CHECK_EQ(option_size_bytes(parsed("overflow=50%").overflow, 1000, 9), 500);
+    check_same("wait = 2 Min", "wait=120s");
+    check_same("wait=250 ms overflow=64 gb", "wait=0.25s,overflow=64GiB");
+    check_same("wait=5\xC2\xB5s", "wait=5000ns");
+    check_same("wait=0,overflow=0", "wait=none,overflow=none");
+    check_same("wait=off,overflow=off", "");
+    check_same(formatted(parsed("wait=1h,overflow=12.5%")).text, "wait=3600s,overflow=12.5%");
+    check_refused("wait=5", "seconds or milliseconds");
+    check_refused("wait=5 days", "its unit");
+    check_refused("wait=1,5s", "decimal point");
+    check_refused("wait=-1s", "negative");
+    check_refused("wait=1e20h", "too long");
+    check_refused("overflow=on", "needs a bound");
+    check_refused("overflow=64", "need a unit");
+    check_refused("overflow=101%", "more than the host's memory");
+}

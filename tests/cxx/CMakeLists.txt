@@ -70,6 +70,9 @@ if(TARGET dataframe)
         set_tests_properties(dataframe_${allocator}_gpu PROPERTIES
                              PASS_REGULAR_EXPRESSION "same answer as the CPU.*spilled [1-9]")
     endforeach()
+    test_on_gpu(dataframe_overflows dataframe --shape large --limit-mib 512)
+    set_property(TEST dataframe_overflows_gpu APPEND PROPERTY ENVIRONMENT FOREBAY_CONF=overflow=8GiB)
+    set_tests_properties(dataframe_overflows_gpu PROPERTIES PASS_REGULAR_EXPRESSION "same answer as the CPU.*spilled 0")
     add_test(NAME dataframe_names_a_bad_option COMMAND dataframe --limit-mib 8GiB)
     set_tests_properties(dataframe_names_a_bad_option PROPERTIES
                          PASS_REGULAR_EXPRESSION "--limit-mib takes a whole number above 0, not '8GiB'")

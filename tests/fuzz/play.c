@@ -19,6 +19,7 @@ struct block {
 static struct {
     forebay_pool *pool;
     bool may_fence;
+    bool has_guards; /* which take room that the judge cannot see */
     struct fault fault;
     bool exit_failed; /* the fault struck a thread's last record */
     struct test_worker *workers[ACTORS];
@@ -52,7 +53,7 @@ static void judge_refusal(forebay_status status, size_t bytes)
         CHECK(game.fault.address_bytes);
     else if (status == FOREBAY_E_FENCE_FORBIDDEN)
         CHECK(game.capture || !game.may_fence);
-    else if (stats_of(game.pool).backing == FOREBAY_BACKING_VIRTUAL)
+    else if (stats_of(game.pool).backing == FOREBAY_BACKING_VIRTUAL && !game.has_guards)
         check_refusal_is_true(game.pool, bytes + game.graph_bytes);
 }
 
@@ -60,7 +61,7 @@ static void judge_refusal(forebay_status status, size_t bytes)
 static void judge_overflow(const void *ptr, size_t bytes)
 {
     forebay_stats stats = stats_of(game.pool);
-    if (stats.backing == FOREBAY_BACKING_VIRTUAL && game.may_fence && !is_excused() &&
+    if (stats.backing == FOREBAY_BACKING_VIRTUAL && game.may_fence && !game.has_guards && !is_excused() &&
         is_on_host(game.pool, ptr))
         check_refusal_is_true(game.pool, bytes + game.graph_bytes + round_down(stats.limit_bytes / 64, PAGE));
 }
@@ -389,8 +390,9 @@ bool play(const char *options, const struct move *moves, size_t count, struct fa
     memset(&game, 0, sizeof game);
     game.fault = fault;
     game.may_fence = !strstr(options, "fence=never");
+    game.has_guards = strstr(options, "debug=on");
     /* Poison that is queued can be waited for only while some call still works. */
-    if (strstr(options, "debug=on") && fault.kind > ONE_DRIVER_CALL)
+    if (game.has_guards && fault.kind > ONE_DRIVER_CALL)
         fault.kind = ONE_DRIVER_CALL;
     injector_start(fault);
     forebay_status status =

@@ -2,7 +2,7 @@ if(NOT TARGET forebay_preload)
     return()
 endif()
 
-forebay_test(preload SOURCES hooked.c cache.c fast.c ordered.c lifetimes.c past.c GPU)
+forebay_test(preload SOURCES hooked.c cache.c fast.c ordered.c lifetimes.c past.c shortage.c GPU)
 add_dependencies(test_preload forebay_preload)
 set_property(TEST preload preload_gpu APPEND PROPERTY ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:forebay_preload>)
 
@@ -61,5 +61,11 @@ foreach(case static_runtime shared_runtime per_thread_runtime fast_runtime drive
     add_test(NAME preload_${case}_gpu
              COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu/compare.py ${PROJECT_BINARY_DIR} ${case})
     set_tests_properties(preload_${case}_gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600)
+endforeach()
+foreach(program thrust cupy)
+    add_test(NAME preload_${program}_with_ballast_gpu
+             COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu/ballast.py ${PROJECT_BINARY_DIR} ${program})
+    set_tests_properties(preload_${program}_with_ballast_gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600
+                         RUN_SERIAL ON)
 endforeach()
 set_tests_properties(preload_mpi_gpu PROPERTIES RUN_SERIAL ON)

@@ -96,6 +96,7 @@ class Options(Case):
             ("cache_limt=1G", "did you mean 'cache_limit'"),
             ("backing=pinned", "virtual or plain"),
             ("mode=fast,fence=never", "fence=never"),
+            ("overflow=1GiB,fence=never", "fence=never"),
             ("trace=/no/such/folder/log.csv", "/no/such/folder/log.csv"),
         ]:
             with self.subTest(options=options):
@@ -152,6 +153,19 @@ class Summary(Case):
         self.assertEqual(list(self.folder.iterdir()), [])
         with_driver = call("true", LD_PRELOAD=f"{PRELOAD} {SIM}", FOREBAY_CONF="summary")
         self.check(with_driver, "", "(true): no call was caught")
+
+    def test_it_and_the_trace_say_how_much_overflowed_and_when(self):
+        for mode in ("safe", "fast"):
+            trace = self.folder / f"{mode}.csv"
+            flags = ["--summary", "--trace", trace, f"--options=mode={mode},overflow=64MiB,wait=1min"]
+            result = run(*flags, "--", *CLIENT, FOREBAY_SIM_TAKEN_MIB=81920)
+            self.check(result, SUM, ALL_SERVED)
+            self.assertRegex(
+                result.stderr, r"overflow: .+ in 20 blocks went to the host, .+ from [\d.]+ s to"
+            )
+            self.assertIn("20 gave up in a deadlock", result.stderr)
+            rows = [row.split(",") for row in trace.read_text().splitlines()]
+            self.assertEqual([row[6] for row in rows], ["Location"] + 40 * ["host"])
 
     def test_without_it_the_library_is_silent(self):
         self.check(run(*CLIENT), SUM)

@@ -10,7 +10,7 @@ endfunction()
 foreach(case a_log_of_release_0_1_still_plays no_limit_is_found_for_a_log_larger_than_the_device
         a_log_may_come_through_a_pipe a_bad_file_or_flag_exits_with_2 nothing_overwrites_the_log
         progress_shows_only_on_a_terminal repeats_free_what_a_run_left_live
-        a_run_of_the_search_equals_a_run_in_a_fresh_process
+        overflow_is_shown_from_the_log_and_from_the_replay a_run_of_the_search_equals_a_run_in_a_fresh_process
         rows_among_a_programs_messages_are_played_and_the_rest_counted)
     replay_test(replay_${case} ${case} sim)
 endforeach()

@@ -103,6 +103,17 @@ class Page(unittest.TestCase):
         self.assertIn("per-thread of 7: 16.00 MiB", seen["pressed"]["show-streams"]["text"]["peak"])
         self.assertIn("17.00 MiB live", seen["readout"])
 
+    def test_it_shows_how_much_overflowed_and_when(self):
+        rows = [(7, f"allocate,0x{name},{8 * MIB},0x2") for name in "abc"]
+        rows += [(7, f"free,0xb,{8 * MIB},0x2"), (7, f"allocate,0xd,{MIB},0x2")]
+        seen = self.open_report(rows, "--options", "limit=8MiB,overflow=64MiB")
+        text = seen["first"]["text"]["overflow"]
+        self.assertRegex(
+            text, "17.00 MiB in 3 blocks went to host memory in the replay, from line 4 .* to line 7"
+        )
+        self.assertIn("The most at once was 16.00 MiB, at line 5", text)
+        self.assertIn("9.00 MiB overflowed", seen["readout"])
+
     def test_text_from_the_log_stays_text(self):
         title = """</script><img src=x onerror="document.title='run'"><!-- \\ @DATA@ é"""
         name = "<img src=x onerror=alert(1)>&amp;.csv"

@@ -50,6 +50,22 @@ the_result_is_exact_and_a_refusal_exits_with_1() {
     says "The first refusal was of 500.00 MiB at line 7, with 100.00 MiB live"
 }
 
+overflow_is_shown_from_the_log_and_from_the_replay() {
+    growing_log
+    expect 0 "$forebay" replay growing.csv --json --options limit=80MiB,overflow=1GiB,wait=1h,trace=again.csv
+    has failed=0 overflow_allocs=1 overflow_total_bytes=$((60 * MIB + 1)) logged_overflows=0
+    expect 0 "$forebay" replay again.csv
+    says "overflowed       60.00 MiB in 1 blocks"
+    tail -n +2 again.csv >headless.csv
+    expect 0 "$forebay" replay headless.csv --json
+    has allocations=3 logged_overflows=1 overflow_allocs=0 skipped_lines=0
+    expect 0 "$forebay" replay growing.csv --json --find-limit --options overflow=1GiB
+    [ "$(value smallest_limit_bytes)" -gt $((100 * MIB)) ] || fail "the search counted on the overflow"
+    printf '%s\n' Action,Pointer,Size,Stream,Location,Location allocate,0xa,1,0,left,right free,0xa,1,0 >own.csv
+    expect 0 "$forebay" replay own.csv --json
+    has allocations=1 frees=1 logged_overflows=0
+}
+
 the_limit_found_is_the_smallest_that_runs() {
     growing_log
     expect 0 "$forebay" replay growing.csv --find-limit --json --options limit=4MiB

@@ -30,6 +30,15 @@ def cupy_async():
         print(pool.used_bytes() == held.nbytes)
 
 
+def cupy_columns():
+    """Takes about 2 GiB, through CuPy's own pool."""
+    import cupy
+
+    columns = [cupy.sort(cupy.arange(2**24) * (7919 + 2 * step) % 1000003) for step in range(13)]
+    for column in columns:
+        print(int((column * columns[0]).sum()))
+
+
 def numba_kernel():
     import numpy
     from numba import cuda

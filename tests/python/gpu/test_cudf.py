@@ -52,6 +52,20 @@ def test_threads_get_the_answers_of_pandas():
     pool.validate()
 
 
+@pytest.mark.parametrize("wait", [None, "50ms"])
+def test_threads_get_the_same_answers_when_their_columns_overflow(wait):
+    pool = forebay.install("cudf", pool=forebay.Pool(limit="8MiB", overflow="2GiB", wait=wait))
+
+    def is_right(seed):
+        frame = host_frame(seed)
+        return query(cudf, cudf.from_pandas(frame)) == query(pandas, frame)
+
+    assert on_threads(4, is_right) == [True] * 4
+    assert pool.stats().overflow_allocs > 10
+    assert pool.stats().refusals == 0
+    pool.validate()
+
+
 def test_the_cupy_and_numba_under_cudf_are_on_the_pool():
     from numba import cuda
 

@@ -36,6 +36,14 @@ def test_threads_get_the_right_answers_on_their_default_streams(pool):
     assert cupy.get_default_memory_pool().total_bytes() == 0
 
 
+def test_arrays_past_the_limit_overflow_and_compute_alike():
+    pool = forebay.install("cupy", pool=forebay.Pool(limit="2MiB", overflow="256MiB"))
+    host = numpy.random.default_rng(0).integers(0, 1000, 2**20)
+    array = cupy.asarray(host)
+    assert pool.location(array.data.ptr) == "host"
+    assert (cupy.sort(array.copy() * 2).get() == numpy.sort(host * 2)).all()
+
+
 def test_the_late_kernel_does_show_a_missing_order():
     array = cupy.empty(MOST, "u1")
     with cupy.cuda.Stream(non_blocking=True) as _first:
