@@ -70,8 +70,9 @@ forebay_status forebay_block_find(forebay_pool *pool, const void *ptr, void **st
 
 forebay_status forebay_block_location(forebay_pool *pool, const void *ptr, forebay_location *location)
 {
-    forebay_status status = location ? forebay_block_find(pool, ptr, NULL, NULL)
-                                     : fail(FOREBAY_E_INVALID, "the place for the location is NULL");
+    if (!location)
+        return fail(FOREBAY_E_INVALID, "the place for the location is NULL");
+    forebay_status status = forebay_block_find(pool, ptr, NULL, NULL);
     if (status)
         return status;
     forebay_backing kind = pool_tier_of(pool, ptr)->facts.kind;
