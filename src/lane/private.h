@@ -31,7 +31,7 @@ struct lanes {
 
     /* Held for any visit to many lanes. Only its holder takes a lane off a roster or retires one. */
     struct mutex walk_lock;
-    uint64_t scavengings; /* from 1, so that no lane starts as busy in the one before */
+    _Atomic uint64_t scavengings; /* from 1, so that no lane starts as busy in the one before */
     uint64_t peak_live_bytes;
     forebay_stats retired; /* the counts of the lanes that have been retired */
 

@@ -22,7 +22,7 @@ static bool put_to_rest(struct lane *lane, bool scraps)
  * the last two. */
 static uint64_t scavenge(struct lane *lane)
 {
-    uint64_t round = lane->lanes->scavengings;
+    uint64_t round = atomic_load(&lane->lanes->scavengings);
     lane_lock(lane);
     uint64_t calls = lane_calls(lane) - lane->seen_calls;
     bool running =
@@ -46,19 +46,11 @@ static void send_all(struct lane *lane)
     lane_unlock(lane);
 }
 
-void lanes_scavenge(struct lanes *lanes, struct lane *needy, uint64_t most_queued_bytes,
-                    struct stamp_memo *unfinished)
+static void scavenge_all(struct lanes *lanes, uint64_t most_queued_bytes, struct stamp_memo *unfinished)
 {
     uint64_t headroom_bytes = 0;
     uint64_t queued_bytes = 0;
-    if (needy) {
-        lane_activate(needy);
-        lane_lock(needy);
-        lane_give(needy, 0, false);
-        lane_unlock(needy);
-    }
-    mutex_lock(&lanes->walk_lock);
-    lanes->scavengings++;
+    atomic_fetch_add(&lanes->scavengings, 1);
     EACH_ACTIVE_LANE (lane, lanes)
         queued_bytes += lane_poll_frees(lane, unfinished);
     if (queued_bytes > most_queued_bytes)
@@ -69,6 +61,23 @@ void lanes_scavenge(struct lanes *lanes, struct lane *needy, uint64_t most_queue
         headroom_bytes += scavenge(lane);
     }
     lanes_set_running(lanes, headroom_bytes);
+}
+
+/* Threads that queue here share one scavenging. A second at once would find little, and would take every lane
+ * that had not run in between for an idle one. */
+void lanes_scavenge(struct lanes *lanes, struct lane *needy, uint64_t most_queued_bytes,
+                    struct stamp_memo *unfinished)
+{
+    if (needy) {
+        lane_activate(needy);
+        lane_lock(needy);
+        lane_give(needy, 0, false);
+        lane_unlock(needy);
+    }
+    uint64_t scavengings = atomic_load(&lanes->scavengings);
+    mutex_lock(&lanes->walk_lock);
+    if (atomic_load(&lanes->scavengings) == scavengings)
+        scavenge_all(lanes, most_queued_bytes, unfinished);
     mutex_unlock(&lanes->walk_lock);
 }
 
