@@ -18,8 +18,10 @@ ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "build-mutate"  # kept between runs, so that a build is incremental
 TREE = WORK / "tree"
 # Test programs, the cheapest and likeliest to notice first.
-PROGRAMS = "order,graphs,fences_and_caches,mutation,heap,memory,bounds,pool,upheavals,faults,observe,fuzz"
-TSAN_PROGRAMS = "mutation,fences_and_caches,graphs,pool,suite"
+PROGRAMS = (
+    "order,graphs,fences_and_caches,mutation,heap,memory,bounds,pool,overflow,upheavals,faults,observe,fuzz"
+)
+TSAN_PROGRAMS = "mutation,fences_and_caches,graphs,pool,suite,overflow,crowded_waiting"
 
 
 def run_quietly(*command: str | Path) -> str:
