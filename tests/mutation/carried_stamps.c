@@ -151,8 +151,9 @@ SIM_TEST(a_span_that_its_lane_has_no_records_for_goes_back_with_its_stamp)
         forebay_status status = forebay_alloc(pool, PAGE, writer, &block);
         failed = !host_fail_nth(0);
         CHECK(!status || failed);
+        ALLOC(pool, limit_bytes - PAGE, writer); /* whose stamp would hide the loss of the span's */
         FREE(pool, block, second);
-        take_and_write(limit_bytes);
+        take_and_write(PAGE);
         finish();
     }
     CHECK_GT(nth, 1);

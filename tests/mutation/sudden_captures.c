@@ -29,6 +29,12 @@ static CUresult capture_and_then_record(CUevent event, CUstream stream)
     return real_record(event, stream);
 }
 
+static CUresult refuse_to_record_for_user(CUevent event, CUstream stream)
+{
+    CHECK(stream != user);
+    return real_record(event, stream);
+}
+
 static void free_a_block_that_it_uses(void)
 {
     CUstream owner = test_stream();
@@ -67,4 +73,28 @@ SIM_TEST(an_event_that_lands_in_a_capture_does_not_count_as_recorded)
     driver.cuEventRecord = capture_and_then_record;
     free_a_block_that_it_uses();
     check_next_owner();
+}
+
+/* The stream is another device's, and begins its capture before the free or at the record. */
+TEST_EACH(a_pinned_pool_neither_records_in_a_capture_of_another_context_nor_counts_on_that, TEST_SIM_ONLY, 2)
+{
+    CUstream owner = test_stream();
+    pool = pool_limited(PAGE, "backing=pinned");
+    char *block = ALLOC(pool, PAGE, owner);
+    test_use_device(1);
+    user = test_stream();
+    CHECK_OK(forebay_use_alive(pool, block, user));
+    CHECK_CUDA(forebay_sim_access(user, block, PAGE, true));
+    real_record = driver.cuEventRecord;
+    driver.cuEventRecord = test_variant ? capture_and_then_record : refuse_to_record_for_user;
+    armed = true;
+    if (!test_variant)
+        begin_capture_once(user);
+    test_use_device(0);
+    FREE(pool, block, owner);
+    CHECK(!armed);
+    test_use_device(1);
+    test_capture_end_and_drop(user);
+    test_use_device(0);
+    forebay_sim_host_access(ALLOC(pool, PAGE, owner), PAGE, true);
 }
