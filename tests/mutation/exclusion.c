@@ -299,6 +299,21 @@ TEST_EACH(pages_move_and_peers_are_let_into_chunks_only_in_a_turn, TEST_SIM_ONLY
     intruder_join();
 }
 
+static void drop_lost_chunks(void)
+{
+    backing_drop_lost_chunks(pool->backing);
+}
+
+SIM_TEST(the_chunks_of_a_lost_context_are_walked_only_in_a_turn)
+{
+    start_pool("backing=pinned");
+    intruder_start(drop_lost_chunks);
+    take_turn(pool->backing);
+    check_intruder_is_kept_out();
+    end_turn(pool->backing);
+    intruder_join();
+}
+
 /* ---- The cache, which asks under its lock whether an idle stream is capturing ---- */
 
 static PFN_cuStreamIsCapturing_v10000 real_ask;

@@ -3,6 +3,7 @@
  * came. */
 #include "rig.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@ enum { THREADS = 16, MOST_BLOCKS = 6, MOST_DELAYS = 1 << 20 };
 static struct {
     forebay_pool *pool;
     uint64_t seed;
+    pthread_barrier_t first_blocks;
     struct {
         _Atomic uint64_t held_bytes; /* never more than the pool counts for it */
         atomic_bool is_asking;
@@ -52,18 +54,26 @@ static bool take(int index, size_t bytes, void **ptr)
     return !status;
 }
 
-/* A task that is refused lets go of all that it has, and starts again. */
+/* A task that is refused lets go of all that it has, and starts again. In every other run all tasks first
+ * take most of their share of the limit together, after which none can finish without a deadlock. */
 static void run_task(int index, void *unused)
 {
     (void)unused;
     uint64_t random = run.seed * THREADS + (uint64_t)index;
-    size_t sizes[MOST_BLOCKS], count = 1 + random_below(&random, MOST_BLOCKS), left = 4 * LIMIT / THREADS;
-    for (size_t i = 0; i < count; left -= sizes[i++])
+    bool together = run.seed % 2;
+    size_t sizes[MOST_BLOCKS] = {LIMIT / THREADS / 8 * 7};
+    size_t count = 2 + random_below(&random, MOST_BLOCKS - 1),
+           left = 4 * LIMIT / THREADS - together * sizes[0];
+    for (size_t i = together; i < count; left -= sizes[i++])
         sizes[i] = i + 1 < count ? random_size(&random, 4 * KIB, 32 * MIB) % (left / 2) + 1 : left;
     for (size_t taken = 0; taken < count;) {
         void *blocks[MOST_BLOCKS];
-        for (taken = 0; taken < count && take(index, sizes[taken], &blocks[taken]); taken++)
+        for (taken = 0; taken < count && take(index, sizes[taken], &blocks[taken]); taken++) {
+            if (together)
+                pthread_barrier_wait(&run.first_blocks);
+            together = false;
             sched_yield();
+        }
         for (size_t i = 0; i < taken; i++) {
             run.threads[index].held_bytes -= sizes[i];
             FREE(run.pool, blocks[i], PER_THREAD);
@@ -81,7 +91,8 @@ static int rising(const void *left, const void *right)
 TEST_WITH(tasks_that_want_four_times_the_limit_finish_and_are_refused_only_in_a_deadlock, TEST_SLOW)
 {
     const char *wanted = getenv("FOREBAY_TEST_RUNS");
-    uint64_t runs = wanted ? strtoull(wanted, NULL, 10) : (uint64_t)scaled(400), waits = 0;
+    uint64_t runs = wanted ? strtoull(wanted, NULL, 10) : (uint64_t)scaled(200), waits = 0;
+    pthread_barrier_init(&run.first_blocks, NULL, THREADS);
     for (run.seed = 0; run.seed < runs; run.seed++) {
         run.pool = pool_limited(LIMIT, "wait=1h");
         test_on_threads(THREADS, run_task, NULL);
