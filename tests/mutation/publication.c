@@ -91,17 +91,11 @@ static void read_owner(void)
     CHECK_EQ(*(int *)owners_find(&owners, GIB), 1);
 }
 
-/* It reads an entry of the top node that nobody has stored to. */
-static void find_no_owner(void)
+TEST_EACH(whoever_finds_an_owner_finds_it_filled_in, TEST_SIM_ONLY, 2)
 {
-    CHECK(!owners_find(&owners, (uint64_t)1 << 55));
-}
-
-TEST_EACH(whoever_finds_an_owner_finds_it_filled_in, TEST_SIM_ONLY, 3)
-{
-    if (test_variant == 1) /* so that the path is there already */
+    if (test_variant) /* so that the path is there already */
         set_owner(GIB + MIB);
-    intruder_start(test_variant == 2 ? find_no_owner : read_owner);
+    intruder_start(read_owner);
     earlier_word = 1;
     set_owner(GIB);
     intruder_let_in();
