@@ -1,9 +1,6 @@
 /* mode=fast: cuMemAlloc from the pool, with a free that does not wait. */
 #include "hooked.h"
 
-#include <stdio.h>
-#include <unistd.h>
-
 /* The block fills the limit, so the next one must be the same memory. */
 PRELOADED(a_fast_free_does_not_wait_and_reuse_is_still_ordered)
 {
@@ -34,18 +31,9 @@ SIM_PRELOADED(fast_blocks_are_carved_from_pages)
 
 TEST_EACH(a_fast_block_refuses_export_and_names_the_option, TEST_GROUPED, 2)
 {
-    CUipcMemHandle handle;
-    char said[512] = "";
     start(test_variant ? "mode=fast,backing=plain" : "mode=fast");
     CUdeviceptr block = device_alloc(4096);
-    int kept = dup(STDERR_FILENO);
-    FILE *caught = tmpfile();
-    dup2(fileno(caught), STDERR_FILENO);
-    CUresult result = driver.cuIpcGetMemHandle(&handle, block);
-    dup2(kept, STDERR_FILENO);
-    CHECK_RESULT(result, CUDA_ERROR_NOT_SUPPORTED);
-    CHECK_GT(pread(fileno(caught), said, sizeof said - 1, 0), 0);
-    CHECK_CONTAINS(said, "mode=fast");
+    check_export_is_refused(block, "mode=fast");
 }
 
 /* Device 1 writes into device 0's block, which was made before or after access was given. */

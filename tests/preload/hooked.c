@@ -1,7 +1,9 @@
 #include "hooked.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct more_calls more;
 
@@ -71,6 +73,20 @@ CUdeviceptr ordered_alloc(size_t bytes, CUstream stream)
 void ordered_free(CUdeviceptr ptr, CUstream stream)
 {
     CHECK_CUDA(more.free_async(ptr, stream));
+}
+
+void check_export_is_refused(CUdeviceptr block, const char *words)
+{
+    CUipcMemHandle handle;
+    char said[512] = "";
+    int kept = dup(STDERR_FILENO);
+    FILE *caught = tmpfile();
+    dup2(fileno(caught), STDERR_FILENO);
+    CUresult result = driver.cuIpcGetMemHandle(&handle, block);
+    dup2(kept, STDERR_FILENO);
+    CHECK_RESULT(result, CUDA_ERROR_NOT_SUPPORTED);
+    CHECK_GT(pread(fileno(caught), said, sizeof said - 1, 0), 0);
+    CHECK_CONTAINS(said, words);
 }
 
 uint64_t device_bytes(void)

@@ -38,6 +38,9 @@ void device_free(CUdeviceptr ptr);
 CUdeviceptr ordered_alloc(size_t bytes, CUstream stream);
 void ordered_free(CUdeviceptr ptr, CUstream stream);
 
+/* The library must refuse the block's IPC export, with these words on standard error. */
+void check_export_is_refused(CUdeviceptr block, const char *words);
+
 /* Of the simulated devices, as the driver sees them. */
 uint64_t device_bytes(void);
 

@@ -3,7 +3,6 @@
 
 #include <pthread.h>
 #include <stdio.h>
-#include <unistd.h>
 
 static const struct route {
     const char *options;
@@ -100,18 +99,9 @@ TEST_EACH(a_full_device_overflows_only_once_the_other_caches_are_empty, TEST_BAR
 
 PRELOADED(a_block_that_has_overflowed_refuses_export_and_names_the_option)
 {
-    CUipcMemHandle handle;
-    char said[512] = "";
     start("mode=safe,limit=8MiB,overflow=32MiB");
     CUdeviceptr block = device_alloc(16 * MIB);
-    int kept = dup(STDERR_FILENO);
-    FILE *caught = tmpfile();
-    dup2(fileno(caught), STDERR_FILENO);
-    CUresult result = driver.cuIpcGetMemHandle(&handle, block);
-    dup2(kept, STDERR_FILENO);
-    CHECK_RESULT(result, CUDA_ERROR_NOT_SUPPORTED);
-    CHECK_GT(pread(fileno(caught), said, sizeof said - 1, 0), 0);
-    CHECK_CONTAINS(said, "overflowed to host memory");
+    check_export_is_refused(block, "overflowed to host memory");
     device_free(block);
 }
 
