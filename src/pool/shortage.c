@@ -1,6 +1,5 @@
 /* What an alloc does when reclaim has found no room on the device. In order: the out-of-memory handler,
- * waiting for other threads, overflow to the host, the room that the device has kept back, and the refusal.
- */
+ * waiting for other threads, overflow to the host, the room that the device has kept back, the refusal. */
 #include "base/error.h"
 #include "base/monotonic.h"
 #include "base/process.h"
@@ -158,8 +157,7 @@ static void explain(const struct shortage *shortage, forebay_status status)
     struct usage usage = commons_usage(pool->overflow->commons);
     fail(status,
          "%s The host has no room either: overflow limit %s, live %s, mapped %s, and the machine and its "
-         "cgroup "
-         "can spare %s more.",
+         "cgroup can spare %s more.",
          forebay_last_error(), size_text(pool->overflow->facts.limit_bytes).text,
          size_text(usage.live_bytes).text, size_text(usage.mapped_bytes).text,
          size_text(backing_host_room_bytes()).text);

@@ -43,6 +43,8 @@ static bool alloc_in_pool(struct context_record *record, const struct pool_reque
     enum pool_answer answer = pools_alloc(record, request, ptr);
     if (unlikely(answer == POOL_ABSENT) && open_pool(record, request->handle))
         answer = pools_alloc(record, request, ptr);
+    if (unlikely(answer == POOL_FULL) && !service_waits_or_overflows() && pools_release_all())
+        answer = pools_alloc(record, request, ptr);
     *result = answer == POOL_SERVED ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
     return answer == POOL_SERVED || answer == POOL_FULL;
 }
@@ -54,7 +56,7 @@ static CUresult alloc_in_cache(struct context_record *record, CUdeviceptr *ptr, 
     CUresult result;
     struct cache_source cached = cache_source_of(record);
     struct pool_request request = {.handle = FAST_POOL, .bytes = bytes, .source = &cached.source};
-    if (service_options.wait || options_overflow(&service_options)) {
+    if (service_waits_or_overflows()) {
         if (alloc_in_pool(record, &request, ptr, &result))
             return result;
         if (cached.result)

@@ -73,7 +73,7 @@ static forebay_pool *make_pool(const struct context_record *record, CUmemoryPool
     for (int device = 0; !status && device < MOST_SERVED_DEVICES; device++)
         if (device != record->context.device && peers >> device & 1)
             status = forebay_pool_set_access(pool, device, true);
-    if (!status)
+    if (!status && service_waits_or_overflows())
         status = forebay_pool_set_oom_handler(pool, release_others, NULL);
     if (!status)
         return pool;

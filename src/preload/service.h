@@ -18,6 +18,12 @@ extern struct trace_writer *service_trace; /* or NULL */
 /* Prints one line on standard error. */
 void service_say(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
 
+/* Whether a request that does not fit has more to try than a refusal. */
+static inline bool service_waits_or_overflows(void)
+{
+    return service_options.wait || options_overflow(&service_options);
+}
+
 /* Why these options, though each is valid, cannot serve a program; or NULL. */
 static inline const char *service_objection(const struct options *options)
 {

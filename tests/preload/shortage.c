@@ -152,3 +152,23 @@ SIM_PRELOADED(a_request_that_waits_does_not_hold_up_the_end_of_another_pool)
     ordered_free(block, NULL);
     CHECK_EQ(pthread_join(waiter, NULL), 0);
 }
+
+static void take_and_park(void *unused)
+{
+    (void)unused;
+    for (int i = 0; i < 1000; i++) /* after which its frees record no event */
+        CHECK_CUDA(give(take(256)));
+    CHECK_CUDA(give(take(MIB)));
+}
+
+/* Giving a cached block back waits for the device, which such a program cannot afford. */
+SIM_PRELOADED(a_request_that_fence_never_passes_on_leaves_the_other_caches_alone)
+{
+    test_variant = COUNT_OF(routes) - 1;
+    start_route("limit=8MiB,fence=never");
+    device_free(device_alloc(MIB));
+    test_worker_call(test_worker_start(), take_and_park, NULL);
+    take(8 * MIB);
+    CHECK_EQ(forebay_sim_calls("cuMemAllocAsync"), 1);
+    CHECK_EQ(forebay_sim_calls("cuMemFree"), 0);
+}
