@@ -65,7 +65,7 @@ static void run_task(int index, void *unused)
     size_t count = 2 + random_below(&random, MOST_BLOCKS - 1),
            left = 4 * LIMIT / THREADS - together * sizes[0];
     for (size_t i = together; i < count; left -= sizes[i++])
-        sizes[i] = i + 1 < count ? random_size(&random, 4 * KIB, 32 * MIB) % (left / 2) + 1 : left;
+        sizes[i] = i + 1 < count ? random_size(&random, 4 * KIB, 32 * MIB) % max_u64(left / 2, 1) + 1 : left;
     for (size_t taken = 0; taken < count;) {
         void *blocks[MOST_BLOCKS];
         for (taken = 0; taken < count && take(index, sizes[taken], &blocks[taken]); taken++) {
