@@ -89,12 +89,20 @@ FOREBAY_API forebay_status forebay_default_pool(int device, forebay_pool **pool)
  * wide fences. */
 FOREBAY_API forebay_status forebay_pool_trim(forebay_pool *pool, size_t keep_bytes);
 
-/* Changes headroom, release_threshold or fail_nth of a running pool. Other options are refused. */
+/* Changes limit, headroom, release_threshold or fail_nth of a running pool. Other options are refused.
+ * A lower limit first trims the pool, and fails with FOREBAY_E_OUT_OF_MEMORY if that is not enough. */
 FOREBAY_API forebay_status forebay_pool_configure(forebay_pool *pool, const char *options);
 
 /* Lets kernels of another device reach the pool's memory, present and future, or, on the virtual
  * backing, stops them. */
 FOREBAY_API forebay_status forebay_pool_set_access(forebay_pool *pool, int device, int allowed);
+
+/* Counts memory that another allocator is about to take against the pool's limit, and in its statistics.
+ * It trims the pool to make room, under the limit and on the device, so it may wait for the GPU. If the limit
+ * still leaves too little, it runs the handler and waits as an alloc does, but it never overflows. */
+FOREBAY_API forebay_status forebay_external_add(forebay_pool *pool, size_t bytes);
+/* Says that the other allocator has given that much back. */
+FOREBAY_API forebay_status forebay_external_remove(forebay_pool *pool, size_t bytes);
 
 /* ---- Blocks ---- */
 
@@ -198,9 +206,9 @@ typedef struct forebay_stats {
     uint64_t live_blocks;
     uint64_t peak_live_bytes; /* exact with one lane; else the true peak is from this to peak_held_bytes */
     uint64_t peak_held_bytes; /* most that lanes have held at once, live or cached */
-    uint64_t mapped_bytes;    /* taken from the driver */
+    uint64_t mapped_bytes;    /* taken from the driver, with the external bytes */
     uint64_t peak_mapped_bytes;
-    uint64_t cached_bytes; /* mapped and not live */
+    uint64_t cached_bytes; /* mapped, and neither live nor external */
     uint64_t host_bytes;   /* host memory in the records of all pools */
     uint64_t lanes;
     uint64_t allocs;
@@ -228,10 +236,13 @@ typedef struct forebay_stats {
     uint64_t overflow_total_bytes; /* that those allocs asked for */
     uint64_t overflow_first_ns;    /* when the first and the latest of them came, since 1970; or 0 */
     uint64_t overflow_last_ns;
-    uint64_t memory_waits;    /* allocs that slept until other threads had freed, under option wait */
-    uint64_t memory_wait_ns;  /* how long they slept, together */
-    uint64_t memory_timeouts; /* waits that ran out of time */
-    uint64_t deadlocks;       /* waits given up because every thread that held memory was waiting */
+    uint64_t memory_waits;       /* allocs that slept until other threads had freed, under option wait */
+    uint64_t memory_wait_ns;     /* how long they slept, together */
+    uint64_t memory_timeouts;    /* waits that ran out of time */
+    uint64_t deadlocks;          /* waits given up because every thread that held memory was waiting */
+    uint64_t external_bytes;     /* see forebay_external_add */
+    uint64_t mapped_total_bytes; /* the sum of every rise in the mapped bytes */
+    uint64_t device_bytes;       /* all of the device's memory */
 } forebay_stats;
 
 /* Cheap counters: it visits each lane, makes no driver call, and changes nothing. */

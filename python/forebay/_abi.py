@@ -50,6 +50,7 @@ class Stats(ctypes.Structure):
         *_counters(
             "overflow_first_ns overflow_last_ns memory_waits memory_wait_ns memory_timeouts deadlocks"
         ),
+        *_counters("external_bytes mapped_total_bytes device_bytes"),
     )
 
 

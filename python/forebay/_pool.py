@@ -132,7 +132,7 @@ class Pool:
         return Pool._around(self._lazy_core.on_device(device_number(device)))
 
     def configure(self, text: str = "", /, **options: object) -> None:
-        """Changes headroom, release_threshold or fail_nth."""
+        """Changes limit, headroom, release_threshold or fail_nth."""
         c.forebay_pool_configure(self._core, os.fsencode(option_text(text, options)))
 
     def set_access(self, device: SupportsIndex, allowed: bool = True) -> None:

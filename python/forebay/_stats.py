@@ -70,6 +70,9 @@ class Stats(Snapshot):
     memory_wait_ns: int = 0
     memory_timeouts: int = 0
     deadlocks: int = 0
+    external_bytes: int = 0
+    mapped_total_bytes: int = 0
+    device_bytes: int = 0
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,6 @@ static forebay_status set_up(struct backing *backing, const struct options *opti
     *facts =
         (struct backing_facts){.kind = (forebay_backing)options->backing,
                                .device_bytes = total,
-                               .limit_bytes = option_size_bytes(options->limit, total, UINT64_MAX),
                                .unit_bytes = LEAST_PAGE_BYTES,
                                .needs_pages = options->exportable || options->rdma || options->decompress,
                                .is_overflow = options->is_overflow};
@@ -103,7 +102,7 @@ static forebay_status set_up(struct backing *backing, const struct options *opti
         return fail(FOREBAY_E_UNSUPPORTED, "options exportable, rdma and decompress need backing=virtual, a "
                                            "device that has it, and a limit of a page or more");
     bool on_device = facts->kind == FOREBAY_BACKING_VIRTUAL || facts->kind == FOREBAY_BACKING_PLAIN;
-    facts->capacity_bytes = on_device ? min_u64(facts->limit_bytes, total) : facts->limit_bytes;
+    facts->most_bytes = on_device ? total : UINT64_MAX;
     return grant_peers(backing, options->peers);
 }
 

@@ -17,14 +17,22 @@ struct region;
 struct backing_facts {
     forebay_backing kind;
     uint64_t device_bytes;
-    uint64_t limit_bytes;    /* with pages, whole units; UINT64_MAX for none */
-    uint64_t capacity_bytes; /* the most that the pool could hold */
-    uint64_t unit_bytes;     /* the least page. Chunks are a multiple of it too, where the limit allows */
-    bool one_page_size;      /* every page must be one unit */
-    bool needs_pages;        /* an option rules chunks out */
+    uint64_t most_bytes; /* that it could hold with no limit */
+    uint64_t unit_bytes; /* the least page. Chunks are a multiple of it too, where the limit allows */
+    bool one_page_size;  /* every page must be one unit */
+    bool needs_pages;    /* an option rules chunks out */
     bool
         is_overflow; /* pinned memory that stands in for a device's, and takes only what the host can spare */
 };
+
+/* Option limit in bytes, or UINT64_MAX for none. With pages it is a whole number of units. */
+static inline uint64_t backing_limit_bytes(const struct backing_facts *facts, struct option_size limit)
+{
+    uint64_t bytes = option_size_bytes(limit, facts->device_bytes, UINT64_MAX);
+    return facts->kind == FOREBAY_BACKING_VIRTUAL && bytes != UINT64_MAX
+               ? round_down(bytes, facts->unit_bytes)
+               : bytes;
+}
 
 struct extent {
     uint64_t address;

@@ -52,14 +52,12 @@ forebay_status pages_init(struct backing *backing, const struct options *options
 
     struct backing_facts *facts = &backing->facts;
     uint64_t unit_bytes = max_u64(granularity, option_size_bytes(options->page_size, 0, LEAST_PAGE_BYTES));
-    if (!supported || facts->limit_bytes < unit_bytes) {
+    if (!supported || option_size_bytes(options->limit, facts->device_bytes, UINT64_MAX) < unit_bytes) {
         facts->kind = FOREBAY_BACKING_PLAIN;
         return FOREBAY_OK;
     }
     facts->unit_bytes = unit_bytes;
     facts->one_page_size = options->page_size.unit != SIZE_UNSET;
-    if (facts->limit_bytes != UINT64_MAX)
-        facts->limit_bytes = round_down(facts->limit_bytes, unit_bytes);
     return FOREBAY_OK;
 }
 

@@ -25,7 +25,7 @@ static const struct option_row rows[] = {
         "Where bytes come from: movable pages (plain on a device without them), cuMemAlloc chunks, pinned "
         "host memory or managed memory."),
     ROW(initial, OPTION_SIZE, FIXED, "SIZE|PERCENT|none", "none", "Memory mapped when the pool is made."),
-    ROW(limit, OPTION_LIMIT, FIXED, "SIZE|PERCENT|none", "none",
+    ROW(limit, OPTION_LIMIT, CHANGEABLE, "SIZE|PERCENT|none", "none",
         "The most memory that the pool maps. With none, a full device is the limit."),
     ROW(overflow, OPTION_OVERFLOW, FIXED, "SIZE|PERCENT|none", "none",
         "The most pinned host memory that serves requests for which the device has no room. A percentage is "

@@ -3,7 +3,7 @@
 #include "base/host.h"
 #include "commons/ranges.h"
 
-struct commons *commons_create(struct backing *backing, const struct context *context)
+struct commons *commons_create(struct backing *backing, const struct context *context, uint64_t limit_bytes)
 {
     struct commons *commons = host_alloc(sizeof *commons);
     if (!commons)
@@ -12,7 +12,11 @@ struct commons *commons_create(struct backing *backing, const struct context *co
     commons->facts = backing_facts(backing);
     commons->context = context;
     commons->least_chunk_bytes = UINT64_MAX;
-    commons->usage = (struct usage){.capacity_bytes = commons->facts->capacity_bytes,
+    commons->limit_bytes = limit_bytes;
+    uint64_t most_bytes = min_u64(limit_bytes, commons->facts->most_bytes);
+    commons->usage = (struct usage){.limit_bytes = limit_bytes,
+                                    .most_bytes = most_bytes,
+                                    .capacity_bytes = most_bytes,
                                     .unit_bytes = commons->facts->unit_bytes,
                                     .one_page_size = commons->facts->one_page_size};
     return commons;
@@ -29,7 +33,7 @@ forebay_status commons_map_initial(struct commons *commons, uint64_t bytes)
 {
     struct grant grant;
     bytes = min_u64(round_up(bytes, commons->facts->unit_bytes),
-                    round_down(commons->facts->limit_bytes, QUANTUM_BYTES));
+                    round_down(commons->usage.limit_bytes, QUANTUM_BYTES));
     struct want want = {.bytes = bytes, .alignment = QUANTUM_BYTES};
     struct supply supply = {.grow_to_bytes = UINT64_MAX, .for_any_block = true, .device_bytes = UINT64_MAX};
     forebay_status status = commons_supply(commons, &want, &(struct filter){0}, &supply, &grant);
@@ -42,6 +46,27 @@ forebay_status commons_map_initial(struct commons *commons, uint64_t bytes)
     commons->initial_bytes = commons->usage.mapped_bytes;
     commons->totals.peak_taken_bytes = 0;
     return FOREBAY_OK;
+}
+
+bool commons_change_limit(struct commons *commons, struct limit_change change, uint64_t *keep_bytes)
+{
+    struct usage *usage = &commons->usage;
+    commons_lock(commons);
+    uint64_t limit_bytes = change.limit_bytes ? change.limit_bytes : usage->limit_bytes;
+    uint64_t whole_bytes = min_u64(limit_bytes, commons->facts->most_bytes);
+    uint64_t external_bytes = usage->external_bytes + (uint64_t)change.external_bytes;
+    *keep_bytes = excess(whole_bytes, external_bytes);
+    bool fits = external_bytes <= whole_bytes && usage->mapped_bytes + commons->promised_bytes <= *keep_bytes;
+    if (fits) {
+        commons->totals.mapped_total_bytes += excess(external_bytes, usage->external_bytes);
+        usage->limit_bytes = limit_bytes;
+        atomic_store(&commons->limit_bytes, limit_bytes);
+        usage->external_bytes = external_bytes;
+        usage->capacity_bytes = usage->most_bytes = *keep_bytes;
+        commons_set_mapped(commons, usage->mapped_bytes);
+    }
+    commons_unlock(commons);
+    return fits;
 }
 
 /* ---- Totals ---- */
@@ -75,6 +100,11 @@ void commons_forget_peak(struct commons *commons)
     commons_unlock(commons);
 }
 
+uint64_t commons_limit_bytes(const struct commons *commons)
+{
+    return atomic_load(&commons->limit_bytes);
+}
+
 uint64_t commons_mapped_bytes(const struct commons *commons)
 {
     return atomic_load(&commons->mapped_bytes);
@@ -104,7 +134,7 @@ void commons_reset_peaks(struct commons *commons)
     commons_lock(commons);
     commons->totals.peak_large_bytes = commons->large_bytes;
     commons->totals.peak_taken_bytes = commons->usage.taken_bytes;
-    commons->totals.peak_mapped_bytes = commons->usage.mapped_bytes;
+    commons->totals.peak_mapped_bytes = commons->usage.mapped_bytes + commons->usage.external_bytes;
     commons_unlock(commons);
 }
 
@@ -158,7 +188,7 @@ const char *commons_check(struct commons *commons)
     if (!fault && (bytes[RANGE_LARGE] + bytes[RANGE_SPAN] != usage->taken_bytes ||
                    (!bytes[RANGE_CLAIMED] && usage->taken_bytes + bytes[RANGE_HOLE] != usage->mapped_bytes)))
         fault = "the ranges of the commons do not add up to the mapped bytes";
-    if (!fault && usage->mapped_bytes + commons->promised_bytes > commons->facts->limit_bytes)
+    if (!fault && usage->mapped_bytes + commons->promised_bytes + usage->external_bytes > usage->limit_bytes)
         fault = "more is mapped than the limit";
     commons_unlock(commons);
     return fault;

@@ -14,10 +14,20 @@
 struct commons;
 
 /* The backing and the context must outlive it. NULL when host memory is out. */
-struct commons *commons_create(struct backing *backing, const struct context *context);
+struct commons *commons_create(struct backing *backing, const struct context *context, uint64_t limit_bytes);
 void commons_destroy(struct commons *commons);
 /* Maps memory before anyone asks for it. Needs the context entered. */
 forebay_status commons_map_initial(struct commons *commons, uint64_t bytes);
+
+/* ---- The limit ---- */
+
+struct limit_change {
+    uint64_t limit_bytes;   /* 0 leaves it as it is */
+    int64_t external_bytes; /* to add; what is removed must have been added */
+};
+
+/* Fails, and changes nothing, if more than *keep_bytes is mapped. It sets that either way. */
+bool commons_change_limit(struct commons *commons, struct limit_change change, uint64_t *keep_bytes);
 
 /* ---- Taking ---- */
 
@@ -139,7 +149,8 @@ struct usage commons_report(struct commons *commons, int64_t lanes_bytes);
 void commons_raise_peak(struct commons *commons, uint64_t live_bytes);
 /* Starts the peaks in the usage again from what is live. */
 void commons_forget_peak(struct commons *commons);
-/* None of these three takes the lock. */
+/* None of these four takes the lock. */
+uint64_t commons_limit_bytes(const struct commons *commons);
 bool commons_has_vacated(const struct commons *commons);
 uint64_t commons_mapped_bytes(const struct commons *commons);
 bool commons_has_chunks(const struct commons *commons);
@@ -147,7 +158,8 @@ bool commons_has_chunks(const struct commons *commons);
 struct commons_totals {
     uint64_t peak_large_bytes;
     uint64_t peak_taken_bytes;
-    uint64_t peak_mapped_bytes;
+    uint64_t peak_mapped_bytes;  /* with the external bytes */
+    uint64_t mapped_total_bytes; /* all that the two have ever grown by */
     uint64_t pages_moved;
     /* Memory is on its way back to the commons or the driver, so a request that has just failed may soon fit.
      */

@@ -46,8 +46,7 @@ struct plan {
 static inline uint64_t room_bytes(const struct commons *commons, uint64_t up_to_bytes, uint64_t device_bytes)
 {
     assert_holds(RANK_COMMONS);
-    uint64_t most_bytes =
-        excess(min_u64(device_bytes, commons->facts->capacity_bytes), commons->promised_bytes);
+    uint64_t most_bytes = excess(min_u64(device_bytes, commons->usage.most_bytes), commons->promised_bytes);
     return excess(min_u64(excess(up_to_bytes, commons->surplus_bytes), most_bytes),
                   commons->usage.mapped_bytes);
 }
@@ -55,7 +54,7 @@ static inline uint64_t room_bytes(const struct commons *commons, uint64_t up_to_
 static inline void note_full_device(struct commons *commons, struct supply *supply, uint64_t surplus_bytes)
 {
     supply->device_bytes = commons->usage.mapped_bytes + surplus_bytes;
-    commons->usage.capacity_bytes = min_u64(supply->device_bytes, commons->facts->capacity_bytes);
+    commons->usage.capacity_bytes = min_u64(supply->device_bytes, commons->usage.most_bytes);
 }
 
 /* Chooses the site and the pages, and changes nothing else. Returns whether they are enough. */

@@ -283,9 +283,11 @@ void ranges_clear(struct commons *commons)
 void commons_set_mapped(struct commons *commons, uint64_t bytes)
 {
     assert_holds(RANK_COMMONS);
+    commons->totals.mapped_total_bytes += excess(bytes, commons->usage.mapped_bytes);
     commons->usage.mapped_bytes = bytes;
     atomic_store(&commons->mapped_bytes, bytes);
-    commons->totals.peak_mapped_bytes = max_u64(commons->totals.peak_mapped_bytes, bytes);
+    commons->totals.peak_mapped_bytes =
+        max_u64(commons->totals.peak_mapped_bytes, bytes + commons->usage.external_bytes);
     if (bytes > commons->usage.capacity_bytes) /* the device is no longer as full as it was found */
-        commons->usage.capacity_bytes = commons->facts->capacity_bytes;
+        commons->usage.capacity_bytes = commons->usage.most_bytes;
 }

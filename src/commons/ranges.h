@@ -75,7 +75,8 @@ struct commons {
 
     /* Read with no lock. */
     OWN_LINE struct owners regions; /* from an address to its area */
-    _Atomic uint64_t mapped_bytes;  /* a copy of the usage's */
+    _Atomic uint64_t mapped_bytes;  /* these two are copies of the usage's */
+    _Atomic uint64_t limit_bytes;
     atomic_size_t chunks;
     atomic_size_t vacated_pages;
     atomic_bool reserving;

@@ -107,12 +107,11 @@ static uint64_t kept_bytes(const struct usage *usage, uint64_t whole_bytes)
 
 /* The driver gets the same share of the device. It needs some to load and launch kernels, and cannot
  * overflow. */
-uint64_t policy_bytes_before_overflow(const struct usage *usage, uint64_t limit_bytes,
-                                      uint64_t device_free_bytes, uint64_t device_bytes,
-                                      uint64_t request_bytes)
+uint64_t policy_bytes_before_overflow(const struct usage *usage, uint64_t device_free_bytes,
+                                      uint64_t device_bytes, uint64_t request_bytes)
 {
-    uint64_t bytes = min_u64(limit_bytes, usage->mapped_bytes +
-                                              excess(device_free_bytes, kept_bytes(usage, device_bytes)));
+    uint64_t bytes = min_u64(
+        usage->most_bytes, usage->mapped_bytes + excess(device_free_bytes, kept_bytes(usage, device_bytes)));
     return request_bytes < MEDIUM_BYTES ? bytes : bytes - kept_bytes(usage, bytes);
 }
 

@@ -7,7 +7,10 @@
 
 /* A pool's memory at one moment. */
 struct usage {
-    uint64_t capacity_bytes; /* the limit, or where the device was last found full */
+    uint64_t limit_bytes;    /* UINT64_MAX for none */
+    uint64_t external_bytes; /* another allocator's, which count against the limit */
+    uint64_t most_bytes;     /* that the pool could map: what those leave of the limit and of the device */
+    uint64_t capacity_bytes; /* the same, or where the device was last found full */
     uint64_t unit_bytes;     /* the least page */
     bool one_page_size;
     uint64_t mapped_bytes;
@@ -35,9 +38,8 @@ bool policy_too_many_dead_lanes(size_t count);
 /* ---- Overflow ---- */
 
 /* How much a pool may map for a request that could go to the host instead. */
-uint64_t policy_bytes_before_overflow(const struct usage *usage, uint64_t limit_bytes,
-                                      uint64_t device_free_bytes, uint64_t device_bytes,
-                                      uint64_t request_bytes);
+uint64_t policy_bytes_before_overflow(const struct usage *usage, uint64_t device_free_bytes,
+                                      uint64_t device_bytes, uint64_t request_bytes);
 /* How much free host memory the overflow may keep. */
 uint64_t policy_idle_overflow_bytes(const struct usage *usage);
 

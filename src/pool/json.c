@@ -76,6 +76,9 @@ static void put_stats(struct text *json, const forebay_stats *stats)
     PUT_FIELD(json, stats, memory_wait_ns);
     PUT_FIELD(json, stats, memory_timeouts);
     PUT_FIELD(json, stats, deadlocks);
+    PUT_FIELD(json, stats, external_bytes);
+    PUT_FIELD(json, stats, mapped_total_bytes);
+    PUT_FIELD(json, stats, device_bytes);
 }
 
 forebay_status forebay_pool_stats_json(forebay_pool *pool, char *text, size_t capacity, size_t *length)

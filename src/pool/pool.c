@@ -1,4 +1,4 @@
-/* Making a pool from its options, changing its settings, and taking it apart. */
+/* Making a pool from its options, beginning a call on it, and taking it apart. */
 #include "pool/pool.h"
 
 #include "base/error.h"
@@ -13,22 +13,6 @@ forebay_status pool_check(const forebay_pool *pool)
     if (process_is_over())
         return fail(FOREBAY_E_SHUTDOWN, "CUDA cannot be used after main has returned, or in a forked child");
     return FOREBAY_OK;
-}
-
-/* With the settings' lock, or before anyone has the pool. */
-static void apply_settings(forebay_pool *pool, const struct options *options)
-{
-    uint64_t threshold_bytes =
-        option_size_bytes(options->release_threshold, pool->facts.device_bytes, UINT64_MAX);
-    pool->headroom = options->headroom;
-    EACH_TIER (tier, pool) {
-        atomic_store(&tier->release_threshold_bytes, threshold_bytes);
-        lanes_configure(tier->lanes, options->headroom, threshold_bytes);
-    }
-    if (options->fail_nth != UINT64_MAX) {
-        atomic_store(&pool->calls_to_refusal, options->fail_nth);
-        streams_set_flag(&pool->streams, SLOW_FAIL_NTH, options->fail_nth != 0);
-    }
 }
 
 static void tell_observer(void *observer, struct extent region, bool added)
@@ -55,7 +39,7 @@ static forebay_status make_parts(forebay_pool *pool, const struct options *optio
         return status;
     pool->facts = *backing_facts(pool->backing);
     bool host_writes_first = pool->facts.kind == FOREBAY_BACKING_PINNED && !pool->facts.is_overflow;
-    pool->commons = commons_create(pool->backing, context);
+    pool->commons = commons_create(pool->backing, context, backing_limit_bytes(&pool->facts, options->limit));
     status =
         pool->commons ? streams_open(&pool->streams, pool->commons, host_writes_first) : fail_host_memory();
     if (status)
@@ -103,7 +87,7 @@ static forebay_status set_up(forebay_pool *pool, struct options *options, const 
         status = observer_create(options, context, &pool->observer);
     if (status)
         return status;
-    apply_settings(pool, options);
+    pool_apply_settings(pool, options);
     EACH_TIER (tier, pool) {
         tier->observer = pool->observer;
         backing_watch(tier->backing, tell_observer, pool->observer);
@@ -184,49 +168,4 @@ void pool_maintain(forebay_pool *pool, struct call *call)
         streams_fence_frees_on_all(&pool->streams);
     }
     reclaim_release_idle(pool->reclaim, atomic_load(&pool->release_threshold_bytes));
-}
-
-forebay_status forebay_pool_configure(forebay_pool *pool, const char *text)
-{
-    struct options options;
-    forebay_status status = pool_check(pool);
-    if (status)
-        return status;
-    options_default(&options);
-    mutex_lock(&pool->settings_lock);
-    uint64_t threshold_bytes = atomic_load(&pool->release_threshold_bytes);
-    if (threshold_bytes != UINT64_MAX)
-        options.release_threshold = (struct option_size){.unit = SIZE_BYTES, .bytes = threshold_bytes};
-    options.headroom = pool->headroom;
-    options.fail_nth = UINT64_MAX; /* leaves a countdown running */
-    status = options_parse_changes(&options, text);
-    if (!status)
-        apply_settings(pool, &options);
-    mutex_unlock(&pool->settings_lock);
-    return status;
-}
-
-forebay_status forebay_pool_set_access(forebay_pool *pool, int device, int allowed)
-{
-    struct visit visit;
-    forebay_status status = pool_check(pool);
-    if (!status)
-        status = streams_enter(&pool->streams, &visit);
-    if (status)
-        return status;
-    status = backing_set_access(pool->backing, device, allowed);
-    context_leave(&visit);
-    return status;
-}
-
-forebay_status forebay_pool_set_oom_handler(forebay_pool *pool, forebay_oom_handler handler, void *user)
-{
-    forebay_status status = pool_check(pool);
-    if (status)
-        return status;
-    mutex_lock(&pool->settings_lock);
-    pool->handler = handler;
-    pool->handler_user = user;
-    mutex_unlock(&pool->settings_lock);
-    return FOREBAY_OK;
 }

@@ -65,6 +65,7 @@ struct attempt {
     forebay_stream stream; /* FOREBAY_STREAM_ALL asks for a ready-now block */
     void **ptr;
     struct device_source *source; /* NULL, or what gives device memory in the pool's place */
+    bool device_only;             /* it must not overflow */
     bool has_tried;
     bool was_told_to_refuse; /* the last try, by option fail_nth */
 };
@@ -89,6 +90,15 @@ void pool_release_lost(forebay_pool *pool);
 forebay_status pool_begin_call(forebay_pool *pool, struct call *call, forebay_stream stream);
 /* After an alloc or free that found its lane due: gives up surplus, records, and releases, as needed. */
 void pool_maintain(forebay_pool *pool, struct call *call);
+
+/* ---- limit.c ---- */
+
+forebay_status pool_set_limit(forebay_pool *pool, struct option_size limit);
+
+/* ---- settings.c ---- */
+
+/* With the settings' lock, or before anyone has the pool. */
+void pool_apply_settings(forebay_pool *pool, const struct options *options);
 
 /* ---- registry.c ---- */
 

@@ -24,6 +24,12 @@ static bool is_refusal(forebay_status status)
     return status == FOREBAY_E_OUT_OF_MEMORY || status == FOREBAY_E_FENCE_FORBIDDEN;
 }
 
+static bool may_overflow(const struct shortage *shortage)
+{
+    return shortage->pool->overflow && !shortage->attempt->device_only &&
+           !shortage->attempt->was_told_to_refuse;
+}
+
 /* ---- On the device ---- */
 
 /* Runs the out-of-memory handler, and returns whether to try again. If the request has failed, it waits
@@ -97,7 +103,8 @@ static forebay_status refuse_oversize(forebay_pool *pool, size_t bytes)
 
 static bool is_oversize(const forebay_pool *pool, const struct attempt *attempt)
 {
-    return attempt->request.requested_bytes > min_u64(pool->facts.capacity_bytes, MAX_BLOCK_BYTES);
+    uint64_t most_bytes = min_u64(commons_limit_bytes(pool->commons), pool->facts.most_bytes);
+    return attempt->request.requested_bytes > min_u64(most_bytes, MAX_BLOCK_BYTES);
 }
 
 static forebay_status on_device(struct shortage *shortage, forebay_status (*how)(struct shortage *))
@@ -152,15 +159,14 @@ static void explain(const struct shortage *shortage, forebay_status status)
     if (shortage->turn == TURN_TIMED_OUT)
         fail(status, "%s Other threads did not free enough within wait=%s.", forebay_last_error(),
              duration_text(pool->wait_ns).text);
-    if (!pool->overflow || shortage->attempt->was_told_to_refuse)
+    if (!may_overflow(shortage))
         return;
     struct usage usage = commons_usage(pool->overflow->commons);
     fail(status,
          "%s The host has no room either: overflow limit %s, live %s, mapped %s, and the machine and its "
          "cgroup can spare %s more.",
-         forebay_last_error(), size_text(pool->overflow->facts.limit_bytes).text,
-         size_text(usage.live_bytes).text, size_text(usage.mapped_bytes).text,
-         size_text(backing_host_room_bytes()).text);
+         forebay_last_error(), size_text(usage.limit_bytes).text, size_text(usage.live_bytes).text,
+         size_text(usage.mapped_bytes).text, size_text(backing_host_room_bytes()).text);
 }
 
 static void refuse(const struct shortage *shortage, forebay_status status)
@@ -180,7 +186,7 @@ static forebay_status anywhere(struct shortage *shortage)
     struct attempt *attempt = shortage->attempt;
     bool oversize = is_oversize(pool, attempt);
     forebay_status status = oversize ? FOREBAY_E_OUT_OF_MEMORY : on_device(shortage, insist);
-    if (is_refusal(status) && pool->overflow && !attempt->was_told_to_refuse) {
+    if (is_refusal(status) && may_overflow(shortage)) {
         status = on_host(pool, attempt);
         if (is_refusal(status) && !oversize)
             status = on_device(shortage, take_kept_room);

@@ -110,7 +110,7 @@ static bool try_supply(struct miss *miss, struct filter filter, uint64_t grow_to
 static uint64_t headroom_bytes(const struct miss *miss)
 {
     struct lanes_outlook outlook = lanes_outlook(miss->reclaim->lanes);
-    return policy_headroom_bytes(outlook.headroom, miss->reclaim->facts->limit_bytes != UINT64_MAX,
+    return policy_headroom_bytes(outlook.headroom, commons_limit_bytes(miss->reclaim->commons) != UINT64_MAX,
                                  miss->peak_bytes, outlook.headroom_bytes);
 }
 
@@ -236,7 +236,7 @@ static bool try_releasing_chunks(struct miss *miss)
     uint64_t mapped_bytes = commons_mapped_bytes(reclaim->commons);
     uint64_t needed = round_up(miss->want.bytes + miss->want.alignment, reclaim->facts->unit_bytes);
     bool by_limit = miss->supply.device_bytes == UINT64_MAX && !miss->supply.no_addresses;
-    uint64_t keep_bytes = by_limit ? excess(reclaim->facts->capacity_bytes, needed) : 0;
+    uint64_t keep_bytes = by_limit ? excess(commons_usage(reclaim->commons).most_bytes, needed) : 0;
     if (by_limit && mapped_bytes <= keep_bytes)
         return false;
     if (streams_fence_policy(reclaim->streams) != FENCE_NEVER) /* the driver waits for the whole device */
@@ -297,8 +297,8 @@ static bool try_every_byte(struct miss *miss)
         if (try_every_byte_once(miss, &changed))
             return true;
         struct commons_totals after = commons_totals(commons);
-        bool fits =
-            commons_usage(commons).taken_bytes + miss->want.bytes <= miss->reclaim->facts->capacity_bytes;
+        struct usage usage = commons_usage(commons);
+        bool fits = usage.taken_bytes + miss->want.bytes <= usage.most_bytes;
         changed |= fits && (after.in_transit || after.transits != before.transits);
         passes += !(fits && after.in_transit);
         while (fits && after.in_transit && commons_totals(commons).transits == after.transits)

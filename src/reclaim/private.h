@@ -25,6 +25,12 @@ struct reclaim {
 /* In turns.c, with the waiters' lock: wakes the waiter that should try or give up now, if there is one. */
 void give_turn(struct reclaim *reclaim);
 
+/* In waiters.c: the pool has room that no free has made. */
+void waiters_note_room(struct reclaim *reclaim);
+
+/* In refusal.c, with the context entered. False if the pool's memory is not the device's. */
+bool ask_device(const struct reclaim *reclaim, size_t *free_bytes, size_t *total_bytes);
+
 /* In trim.c, with the context entered. */
 
 /* Asks the driver about the stamps on whole pages, and unmaps the addresses that pages have left. */

@@ -78,6 +78,13 @@ uint64_t reclaim_largest_fit(struct reclaim *reclaim);
 uint64_t reclaim_bytes_before_overflow(struct reclaim *reclaim, uint64_t mapped_bytes,
                                        uint64_t request_bytes);
 
+/* ---- The limit. Both may trim. ---- */
+
+/* FOREBAY_E_OUT_OF_MEMORY comes with no message. */
+forebay_status reclaim_change_limit(struct reclaim *reclaim, struct limit_change change);
+/* With the context entered: gives back what it can until the driver has that many bytes free. */
+forebay_status reclaim_leave_device_room(struct reclaim *reclaim, uint64_t bytes);
+
 /* ---- Giving memory back ---- */
 
 forebay_status reclaim_trim(struct reclaim *reclaim, uint64_t keep_bytes);

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-static bool ask_device(const struct reclaim *reclaim, size_t *free_bytes, size_t *total_bytes)
+bool ask_device(const struct reclaim *reclaim, size_t *free_bytes, size_t *total_bytes)
 {
     return reclaim->facts->kind != FOREBAY_BACKING_PINNED &&
            driver.cuMemGetInfo(free_bytes, total_bytes) == CUDA_SUCCESS;
@@ -16,8 +16,8 @@ uint64_t reclaim_largest_fit(struct reclaim *reclaim)
 {
     const struct backing_facts *facts = reclaim->facts;
     struct free_summary summary = commons_summary(reclaim->commons);
-    uint64_t room =
-        min_u64(excess(facts->capacity_bytes, commons_mapped_bytes(reclaim->commons)), MAX_BLOCK_BYTES);
+    struct usage usage = commons_usage(reclaim->commons);
+    uint64_t room = min_u64(excess(usage.most_bytes, usage.mapped_bytes), MAX_BLOCK_BYTES);
     size_t free_bytes;
     size_t total_bytes;
     if (facts->kind == FOREBAY_BACKING_VIRTUAL && room && ask_device(reclaim, &free_bytes, &total_bytes))
@@ -33,23 +33,27 @@ uint64_t reclaim_bytes_before_overflow(struct reclaim *reclaim, uint64_t mapped_
     size_t total_bytes;
     if (!ask_device(reclaim, &free_bytes, &total_bytes))
         free_bytes = facts->device_bytes;
-    return policy_bytes_before_overflow(
-        &(struct usage){.mapped_bytes = mapped_bytes, .unit_bytes = facts->unit_bytes}, facts->limit_bytes,
-        free_bytes, facts->device_bytes, request_bytes);
+    struct usage usage = commons_usage(reclaim->commons);
+    usage.mapped_bytes = mapped_bytes;
+    return policy_bytes_before_overflow(&usage, free_bytes, facts->device_bytes, request_bytes);
 }
 
-static void describe_limit(const struct reclaim *reclaim, uint64_t mapped_bytes, char *text, size_t capacity)
+static void describe_limit(const struct reclaim *reclaim, const struct usage *usage, char *text,
+                           size_t capacity)
 {
-    uint64_t limit_bytes = reclaim->facts->limit_bytes;
     size_t free_bytes = 0;
     size_t total_bytes = 0;
     int length = snprintf(text, capacity, "limit %s",
-                          limit_bytes == UINT64_MAX ? "none" : size_text(limit_bytes).text);
+                          usage->limit_bytes == UINT64_MAX ? "none" : size_text(usage->limit_bytes).text);
+    if (usage->external_bytes)
+        length += snprintf(text + length, capacity - (size_t)length,
+                           ", with another %s in external memory such as PyTorch's graph pools",
+                           size_text(usage->external_bytes).text);
     if (ask_device(reclaim, &free_bytes, &total_bytes))
-        (void)snprintf(text + length, capacity - (size_t)length,
-                       " (the device has %s free, and %s in use outside this pool)",
-                       size_text(free_bytes).text,
-                       size_text(excess(total_bytes - free_bytes, mapped_bytes)).text);
+        (void)snprintf(
+            text + length, capacity - (size_t)length,
+            " (the device has %s free, and %s in use outside this pool)", size_text(free_bytes).text,
+            size_text(excess(total_bytes - free_bytes, usage->mapped_bytes + usage->external_bytes)).text);
 }
 
 static const char *cause_text(const struct reclaim *reclaim, enum refusal cause)
@@ -69,13 +73,13 @@ static const char *cause_text(const struct reclaim *reclaim, enum refusal cause)
 
 forebay_status reclaim_refuse(struct reclaim *reclaim, uint64_t bytes, enum refusal cause)
 {
-    char limit[160];
+    char limit[256];
     struct free_summary summary = commons_summary(reclaim->commons);
     lanes_note_peak(reclaim->lanes); /* which brings the live bytes up to date */
     struct usage usage = commons_usage(reclaim->commons);
     uint64_t scattered =
         excess(usage.mapped_bytes, usage.live_bytes + summary.graph_bytes + summary.unfenced_bytes);
-    describe_limit(reclaim, usage.mapped_bytes, limit, sizeof limit);
+    describe_limit(reclaim, &usage, limit, sizeof limit);
     return fail(
         cause == REFUSED_FENCE ? FOREBAY_E_FENCE_FORBIDDEN : FOREBAY_E_OUT_OF_MEMORY,
         "out of memory: requested %s, live %s, mapped %s, %s. Of the rest, graphs hold %s, parked threads "

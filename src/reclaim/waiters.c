@@ -210,6 +210,14 @@ void waiters_end_free(struct reclaim *reclaim, struct holding *holding)
     end_holding(reclaim, holding);
 }
 
+void waiters_note_room(struct reclaim *reclaim)
+{
+    atomic_fetch_add(&reclaim->frees, 1);
+    mutex_lock(&reclaim->waiters_lock);
+    give_turn(reclaim);
+    mutex_unlock(&reclaim->waiters_lock);
+}
+
 void waiters_add_up(struct reclaim *reclaim, forebay_stats *stats)
 {
     if (!reclaim->holders)

@@ -230,8 +230,8 @@ PLAIN_TEST(only_changeable_options_change_a_running_pool)
 {
     struct options options = parsed("");
     CHECK_OK(options_parse_changes(&options, "headroom=1G,release_threshold=2G,fail_nth=3"));
-    CHECK_STATUS(options_parse_changes(&options, "fail_nth=4,limit=1G"), FOREBAY_E_BAD_OPTION);
-    CHECK_CONTAINS(forebay_last_error(), "'limit' cannot change");
+    CHECK_STATUS(options_parse_changes(&options, "fail_nth=4,initial=1G"), FOREBAY_E_BAD_OPTION);
+    CHECK_CONTAINS(forebay_last_error(), "'initial' cannot change");
     CHECK_EQ(options.fail_nth, 3);
 }
 

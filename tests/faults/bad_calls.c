@@ -214,7 +214,7 @@ SIM_TEST(hostile_options_make_no_pool_and_change_none)
         CHECK(!made);
         REFUSED(forebay_pool_configure(pool, texts[i]), FOREBAY_E_BAD_OPTION);
     }
-    REFUSED(forebay_pool_configure(pool, "fail_nth=1,limit=2MiB"), FOREBAY_E_BAD_OPTION);
+    REFUSED(forebay_pool_configure(pool, "fail_nth=1,page_size=2MiB"), FOREBAY_E_BAD_OPTION);
     CHECK_OK(try_alloc(pool, 4 * MIB, LEGACY));
     pool_end(pool);
     free(endless);

@@ -127,8 +127,10 @@ def test_configure_changes_a_running_pool(pool):
     pool.alloc(1)
     with pytest.raises(MemoryError):
         pool.alloc(1)
-    with pytest.raises(forebay.OptionError, match="limit"):
-        pool.configure(limit="1GiB")
+    with pytest.raises(forebay.OptionError, match="backing"):
+        pool.configure(backing="plain")
+    pool.configure(limit="1GiB")
+    assert pool.stats().limit_bytes == 2**30
 
 
 def test_a_closed_pool_refuses_and_its_buffers_live_on():
