@@ -202,6 +202,12 @@ enum call_rules {
                 (void *to, CUdeviceptr from, size_t bytes, CUstream stream), (to, from, bytes, stream)) \
     STREAM_CALL(cuMemcpyDtoDAsync, _v2, _ptsz, 3020, IN_CONTEXT, \
                 (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream), (to, from, bytes, stream)) \
+    STREAM_CALL(cuMemcpyPeerAsync, , _ptsz, 4000, IN_CONTEXT, \
+                (CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t bytes, \
+                 CUstream stream), (to, to_context, from, from_context, bytes, stream)) \
+    STREAM_CALL(cuMemcpyPeer, , _ptds, 4000, IN_CONTEXT, \
+                (CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t bytes), \
+                (to, to_context, from, from_context, bytes)) \
     STREAM_CALL(cuMemcpy, , _ptds, 4000, IN_CONTEXT, (CUdeviceptr to, CUdeviceptr from, size_t bytes), \
                 (to, from, bytes)) \
     STREAM_CALL(cuMemcpyHtoD, _v2, _ptds, 3020, IN_CONTEXT, (CUdeviceptr to, const void *from, size_t bytes), \

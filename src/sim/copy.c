@@ -21,7 +21,7 @@ static CUresult check_range(uint64_t address, uint64_t bytes)
     return CUDA_SUCCESS;
 }
 
-static CUresult copy(uint64_t to, uint64_t from, size_t bytes, CUstream stream, bool synchronous)
+static CUresult queue_copy(uint64_t to, uint64_t from, size_t bytes, CUstream stream, bool synchronous)
 {
     struct stream *on = NULL;
     TRY(stream_use(stream, &on));
@@ -52,6 +52,46 @@ static CUresult copy(uint64_t to, uint64_t from, size_t bytes, CUstream stream, 
     if (!on->capture && (work.to_pageable || (synchronous && host_is_promised)))
         stream_drain(on);
     return CUDA_SUCCESS;
+}
+
+static bool is_closed_to(const struct mapping *page, const struct mapping *other)
+{
+    return page->kind == MAPPING_PAGE && other->physical->kind == MEMORY_DEVICE &&
+           other->physical->device != page->physical->device &&
+           !(page->readers >> other->physical->device & 1);
+}
+
+/* Only the peer form can copy between one device's mapped page and another device that cannot reach it. */
+static CUresult copy(uint64_t to, uint64_t from, size_t bytes, CUstream stream, bool synchronous)
+{
+    const struct mapping *target = bytes ? mapping_at(to) : NULL;
+    const struct mapping *source = bytes ? mapping_at(from) : NULL;
+    TRY(valid(!target || !source || !(is_closed_to(target, source) || is_closed_to(source, target))));
+    return queue_copy(to, from, bytes, stream, synchronous);
+}
+
+static CUresult check_owner(uint64_t address, CUcontext handle)
+{
+    struct context *context = NULL;
+    const struct mapping *mapping = mapping_at(address);
+    TRY(valid(handle));
+    TRY(context_find(handle, &context));
+    return valid(!mapping || mapping->physical->kind != MEMORY_DEVICE ||
+                 mapping->physical->device == context->device);
+}
+
+CUresult sim_cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context,
+                               size_t bytes, CUstream stream)
+{
+    TRY(check_owner(to, to_context));
+    TRY(check_owner(from, from_context));
+    return queue_copy(to, from, bytes, stream, false);
+}
+
+CUresult sim_cuMemcpyPeer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context,
+                          size_t bytes)
+{
+    return sim_cuMemcpyPeerAsync(to, to_context, from, from_context, bytes, NULL);
 }
 
 CUresult sim_cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)
