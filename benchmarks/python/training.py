@@ -1,4 +1,4 @@
-"""PyTorch training steps on its own allocator and on forebay: a large model, and a launch-bound one.
+"""PyTorch training steps on its own allocator, its expandable segments and forebay, with two sizes of model.
 
 A process has one allocator for life, and processes differ by a few percent among themselves. So each
 allocator gets several, and they take turns at short rounds.
@@ -15,9 +15,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import forebay
+from torch_allocators import ALLOCATORS, choose
 
-ALLOCATORS = ("native", "forebay")
 # Layers, width, batch and sequence length of a transformer, and the steps in a round.
 MODELS = {"large": (6, 1024, 16, 512, 2), "launch-bound": (2, 32, 4, 16, 20)}
 
@@ -45,19 +44,22 @@ def make_step(layers: int, width: int, batch: int, length: int) -> Callable[[], 
 def serve(allocator: str, cores: list[int], parent: Any) -> None:
     """Answers each model's name with the seconds of a step, and the last loss."""
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+    choose(allocator)
     import torch.utils.deterministic
 
-    if allocator == "forebay":
-        forebay.install("torch")
     torch.use_deterministic_algorithms(True)
     torch.utils.deterministic.fill_uninitialized_memory = False
     steps = {name: make_step(*shape) for name, (*shape, _) in MODELS.items()}
-    for step in steps.values():
-        for _ in range(3):
+    first_ms = {}
+    for name, step in steps.items():
+        start = time.perf_counter()
+        step().item()
+        first_ms[name] = (time.perf_counter() - start) * 1000
+        for _ in range(2):
             step().item()
     for thread in os.listdir("/proc/self/task"):  # all processes get the same cores, since cores differ too
         os.sched_setaffinity(int(thread), cores)
-    parent.send("ready")
+    parent.send(first_ms)
     while name := parent.recv():
         count = MODELS[name][-1]
         steps[name]().item()  # the GPU and the caches were another process's a moment ago
@@ -86,25 +88,29 @@ def measure(name: str, workers: list[tuple[str, Any]], rounds: int) -> bool:
         means[allocator] = statistics.mean(medians)
         each = " ".join(f"{median:.3f}" for median in medians)
         change = means[allocator] / means["native"] - 1
-        print(f"  {allocator:8}{means[allocator]:8.3f} {change:+6.1%}   each process's median: {each}")
+        print(f"  {allocator:11}{means[allocator]:8.3f} {change:+6.1%}   each process's median: {each}")
     return same_loss
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--processes", type=int, default=4, help="for each allocator")
+    parser.add_argument("--processes", type=int, default=3, help="for each allocator")
     parser.add_argument("--rounds", type=int, default=11)
     arguments = parser.parse_args()
 
     context, cores = multiprocessing.get_context("spawn"), sorted(os.sched_getaffinity(0))[-2:]
     workers = []
+    first_ms: dict[str, list[dict[str, float]]] = {allocator: [] for allocator in ALLOCATORS}
     for allocator in ALLOCATORS * arguments.processes:
         ours, theirs = context.Pipe()
         context.Process(target=serve, args=(allocator, cores, theirs), daemon=True).start()
         theirs.close()
         workers.append((allocator, ours))
-    for _, worker in workers:
-        worker.recv()
+        first_ms[allocator].append(ours.recv())  # one at a time, so that each first step has the GPU alone
+    for name in MODELS:
+        print(f"{name}: ms for the first step")
+        for allocator, times in first_ms.items():
+            print(f"  {allocator:11}{statistics.median(own[name] for own in times):8.1f}")
     same_losses = [measure(name, workers, arguments.rounds) for name in MODELS]
     for _, worker in workers:
         worker.send("")

@@ -13,6 +13,7 @@ import rmm
 
 from . import _abi, _driver, _rmm_build
 from ._after_cudf import after_cudf
+from ._build import BuildError
 from ._core import Core, OutOfMemoryCallback, refusal
 from ._install import choose_pool
 from ._pool import Pool
@@ -69,7 +70,7 @@ try:
     _module = _rmm_build.load()
     _Base: Any = _Native
     _why_not_native = None
-except _rmm_build.BuildError as _error:
+except BuildError as _error:
     _Base = _Callbacks
     _why_not_native = str(_error)
 

@@ -1,34 +1,52 @@
-"""PyTorch's allocator. Its functions are native: no Python runs for an allocation."""
+"""PyTorch's allocator. Importing this module the first time compiles it against the installed PyTorch."""
 
 from __future__ import annotations
 
 import ctypes
+import warnings
 from contextlib import suppress
 from ctypes import c_int, c_void_p
+from pathlib import Path
 
 import torch
 
+from . import _torch_build, _torch_pluggable
 from ._abi import LIBRARY_DIR
+from ._build import BuildError
 from ._core import Core
 from ._errors import Error, TooLateError
 from ._pool import Pool
 from ._spilling import spill_for
 
-_LIBRARY = str(LIBRARY_DIR / "libforebay_torch.so")
-_SETTERS = {
-    "set_record_stream_fn": "forebay_torch_record_stream",
-    "set_reset_fn": "forebay_torch_empty_cache",
-    "set_memory_fraction_fn": "forebay_torch_set_memory_fraction",
-    "set_begin_allocate_to_pool": "forebay_torch_begin_capture",
-    "set_end_allocate_to_pool_fn": "forebay_torch_end_capture",
-}
+_hook = ctypes.CDLL(str(LIBRARY_DIR / "libforebay_torch.so"))
+
+
+def _load() -> ctypes.CDLL:
+    if torch.version.cuda is None:
+        raise BuildError("this PyTorch has no CUDA")
+    if torch.cuda.get_allocator_backend() != "native":
+        raise BuildError("PYTORCH_CUDA_ALLOC_CONF names a backend other than native")
+    recipe = _torch_build.recipe(Path(torch.__file__).parent, torch.__version__, torch.version.git_version)
+    return ctypes.CDLL(str(recipe.result()))
+
+
+try:
+    _compiled = _load()
+    _why_not_compiled = None
+except (BuildError, OSError) as _error:
+    _why_not_compiled = str(_error)
 
 _installed: Core | None = None  # PyTorch never gives it back
 _in_use: list[Core] = []  # the pools of the devices that PyTorch can allocate on so far
 
 
 class Allocator:
-    """Allocator(pool).install(), before PyTorch first uses CUDA. Other devices get pool.on_device(n)."""
+    """Allocator(pool).install(), before PyTorch first uses CUDA. Other devices get pool.on_device(n).
+
+    `complete` is false when it could not be compiled. PyTorch then loses some features, and install warns.
+    """
+
+    complete = _why_not_compiled is None
 
     def __init__(self, pool: Pool) -> None:
         self._core = pool._lazy_core
@@ -49,19 +67,20 @@ class Allocator:
         self.check()
         if _installed is not None:
             return
-        native = ctypes.CDLL(_LIBRARY)
-        c10 = ctypes.CDLL("libc10_cuda.so")  # importing PyTorch has loaded it
-        native.forebay_torch_start.restype = None
-        native.forebay_torch_start.argtypes = (c_void_p, c_int, _PoolOfDevice, c_void_p)
-        address = self._core.address  # if it is 0, the first allocation makes the pool
-        native.forebay_torch_start(address, self._core.device, _pool_of_device, c10._handle)
-
-        allocator = torch.cuda.memory.CUDAPluggableAllocator(
-            _LIBRARY, "forebay_torch_alloc", "forebay_torch_free"
+        warning = (
+            f"forebay serves PyTorch through a pluggable allocator, which lacks {_torch_pluggable.MISSING}. "
+            f"Its own allocator was not compiled: {_why_not_compiled}"
         )
-        for setter, function in _SETTERS.items():
-            getattr(allocator.allocator(), setter)(ctypes.cast(native[function], c_void_p).value)
-        torch.cuda.memory.change_current_allocator(allocator)
+        if not self.complete:
+            warnings.warn(warning, RuntimeWarning, stacklevel=2)
+        c10 = ctypes.CDLL("libc10_cuda.so")  # importing PyTorch has loaded it
+        _hook.forebay_torch_start.argtypes = (c_void_p, c_int, _PoolOfDevice, c_void_p)
+        address = self._core.address  # if it is 0, the first allocation makes the pool
+        _hook.forebay_torch_start(address, self._core.device, _pool_of_device, c10._handle)
+        if self.complete:
+            _compiled.forebay_torch_become_allocator()
+        else:
+            _torch_pluggable.install(_hook, warning)
         _installed = self._core
         if address:
             _in_use.append(self._core)

@@ -1,7 +1,8 @@
 # The package's own libraries. They lie beside libforebay and are loaded by ctypes.
 
 add_library(forebay_python MODULE calls.c cupy.c dlpack.c gil.c)
-add_library(forebay_torch MODULE torch.cpp)
+add_library(forebay_torch SHARED torch.cpp torch_figures.cpp torch_pools.cpp)
+target_include_directories(forebay_torch PRIVATE ../forebay)
 target_compile_features(forebay_torch PRIVATE cxx_std_17)
 foreach(target forebay_python forebay_torch)
     target_link_libraries(${target} PRIVATE forebay ${CMAKE_DL_LIBS})

@@ -1,14 +1,13 @@
-// The functions behind PyTorch's pluggable allocator. PyTorch does not check for NULL, so a failure must be a
-// C++ exception. Nothing here needs PyTorch's headers or libraries, so one build serves all its versions.
-#include "hook_blocks.h"
-
-#include <forebay/forebay.h>
+// The functions behind PyTorch's pluggable allocator, which serves where forebay's own cannot be compiled.
+// PyTorch does not check for NULL, so a failure must be a C++ exception. Nothing in this library needs
+// PyTorch's headers or libraries, so one build serves all its versions.
+#include "_torch_native/hook.h"
+#include "torch_figures.h"
+#include "torch_pools.h"
 
 #include <cxxabi.h>
 #include <dlfcn.h>
 
-#include <atomic>
-#include <cstdio>
 #include <functional>
 #include <mutex>
 #include <set>
@@ -18,14 +17,10 @@
 #include <typeinfo>
 #include <utility>
 
+using namespace forebay_torch;
+
 namespace
 {
-
-constexpr int max_devices = 128; // c10::DeviceIndex is an int8_t
-
-// Tensors are freed from static destructors too, so none of this state is ever destroyed.
-std::atomic<forebay_pool *> pools[max_devices];
-forebay_pool *(*pool_of_new_device)(int device);
 
 using graph_pool_id = std::pair<unsigned long long, unsigned long long>; // c10::MempoolId_t
 
@@ -79,62 +74,48 @@ struct torch_error_class {
 
 torch_error_class out_of_memory_error;
 
-void check(forebay_status status)
-{
-    // Libraries that retry with a smaller batch look for these opening words.
-    if (status == FOREBAY_E_OUT_OF_MEMORY || status == FOREBAY_E_FENCE_FORBIDDEN)
-        out_of_memory_error.raise(std::string("CUDA out of memory. forebay: ") + forebay_last_error());
-    if (status != FOREBAY_OK)
-        throw std::runtime_error(std::string("forebay: ") + forebay_last_error());
-}
-
-forebay_pool *first_use_of(int device)
-{
-    forebay_pool *pool = pool_of_new_device(device);
-    if (pool == nullptr)
-        throw std::runtime_error(std::string("forebay: no pool for device ") + std::to_string(device) + ": " +
-                                 forebay_last_error());
-    pools[device] = pool;
-    return pool;
-}
-
 } // namespace
 
 extern "C" {
 
-// c10_library is a dlopen handle of libc10_cuda.so, or NULL. other_pool serves every other device, and this
-// one too if pool is NULL.
+// c10_library is a dlopen handle of libc10_cuda.so, or NULL. The rest is as for set_pools.
 FOREBAY_API void forebay_torch_start(forebay_pool *pool, int device, forebay_pool *(*other_pool)(int device),
                                      void *c10_library)
 {
-    pools[device] = pool;
-    pool_of_new_device = other_pool;
+    set_pools(pool, device, other_pool);
     out_of_memory_error.find(c10_library);
+    find_profiler(c10_library);
 }
 
 FOREBAY_API void *forebay_torch_alloc(size_t bytes, int device, forebay_stream stream)
 {
-    forebay_pool *pool = pools[device];
     void *ptr = nullptr;
-    check(hook_block_alloc(pool != nullptr ? pool : first_use_of(device), bytes, stream, &ptr));
+    const forebay_status status = forebay_torch_take_block(bytes, device, stream, &ptr);
+    if (is_refusal(status)) {
+        const std::string message = std::string(refusal_opening) + forebay_last_error();
+        forebay_torch_count_refusal(bytes, device);
+        out_of_memory_error.raise(message);
+    }
+    throw_unless_ok(status);
+    forebay_torch_count_alloc(ptr, bytes, device);
     return ptr;
 }
 
-// PyTorch passes the allocating stream, from any thread, though an external stream may be gone by now.
-FOREBAY_API void forebay_torch_free(void *ptr, size_t /*bytes*/, int device, forebay_stream /*stream*/)
+FOREBAY_API void forebay_torch_free(void *ptr, size_t bytes, int device, forebay_stream /*stream*/)
 {
-    // A destructor cannot throw, and with debug=on the user has asked to hear of this.
-    if (forebay_free(pools[device], ptr, FOREBAY_STREAM_ORIGIN) == FOREBAY_E_CORRUPTED)
-        std::fprintf(stderr, "forebay: %s\n", forebay_last_error());
+    forebay_torch_count_free(ptr, bytes, device);
+    forebay_torch_give_block(ptr, device);
 }
 
 // PyTorch's own allocator records on the stream at the free, so its callers already keep the stream until
 // then. The tensor's memory may be another library's, which PyTorch's own allocator ignores too.
 FOREBAY_API void forebay_torch_record_stream(void *ptr, forebay_stream stream)
 {
-    for (forebay_pool *pool : pools)
+    for (int device = 0; device < max_devices; device++) {
+        forebay_pool *pool = forebay_torch_find_pool(device);
         if (pool != nullptr && forebay_block_find(pool, ptr, nullptr, nullptr) == FOREBAY_OK)
-            return check(forebay_use_alive(pool, ptr, stream));
+            return throw_unless_ok(forebay_use_alive(pool, ptr, stream));
+    }
 }
 
 FOREBAY_API void forebay_torch_empty_cache()
@@ -144,15 +125,7 @@ FOREBAY_API void forebay_torch_empty_cache()
         if (!captures().open.empty())
             return; // a trim waits for the GPU
     }
-    for (forebay_pool *pool : pools)
-        if (pool != nullptr)
-            check(forebay_pool_trim(pool, 0));
-}
-
-FOREBAY_API void forebay_torch_set_memory_fraction(double /*fraction*/, int /*device*/)
-{
-    throw std::runtime_error("forebay: a pool's limit is set when it is made, as in "
-                             "forebay.install(\"torch\", limit=\"50%\")");
+    forebay_torch_trim();
 }
 
 // A capture need not allocate, so the pool may never see it. Until it ends, no pool may use a wide fence.

@@ -11,7 +11,9 @@ if(NOT CMAKE_CXX_COMPILER)
     return()
 endif()
 enable_language(CXX)
-forebay_test(torch_hook SOURCES torch_hook.cpp ${PROJECT_SOURCE_DIR}/python/native/torch.cpp GPU)
+file(GLOB torch_sources ${PROJECT_SOURCE_DIR}/python/native/torch*.cpp)
+forebay_test(torch_hook SOURCES torch_hook.cpp ${torch_sources} GPU)
+target_include_directories(test_torch_hook PRIVATE ${PROJECT_SOURCE_DIR}/python/forebay)
 
 find_package(Python 3.10 QUIET COMPONENTS Interpreter)
 if(FOREBAY_SANITIZE OR NOT Python_FOUND)
@@ -24,7 +26,7 @@ add_dependencies(forebay_python forebay_torch forebay_test_support) # which brin
 set(package ${PROJECT_BINARY_DIR}/python/forebay)
 file(REMOVE_RECURSE ${package})
 file(MAKE_DIRECTORY ${package})
-file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/forebay/*.*)
+file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/forebay/*.* ${PROJECT_SOURCE_DIR}/python/forebay/*_native)
 foreach(file ${files} ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/lib ${PROJECT_BINARY_DIR}/bin)
     get_filename_component(name ${file} NAME)
     file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
@@ -74,11 +76,35 @@ if(FOREBAY_PYTHON_REQUIRE_ALL)
     python_test(packaging sim test_packaging.py)
 endif()
 
+# The real PyTorch runs on the simulator over a stand-in for the CUDA runtime, and finds the simulator as libcuda.
+set(FOREBAY_TORCH_DEPS ${deps}-torch CACHE PATH "A PyTorch for CUDA 13, for the tests on the simulator")
+if(FOREBAY_CUDA_VERSION GREATER_EQUAL 13000 AND EXISTS ${FOREBAY_CUDA_INCLUDE}/crt/host_defines.h)
+    add_library(forebay_test_runtime MODULE pytorch/runtime.c)
+    target_link_libraries(forebay_test_runtime PRIVATE forebay_internal forebay_sim)
+    file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/driver)
+    file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libforebay_sim.so
+         ${CMAKE_CURRENT_BINARY_DIR}/driver/libcuda.so.1 SYMBOLIC)
+    python_test(torch_allocator sim pytorch ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:forebay_test_runtime>
+                LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/driver FOREBAY_SIM_DEVICES=2
+                PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=${CMAKE_CURRENT_BINARY_DIR}/bytecode
+                PYTHONPATH=${PROJECT_BINARY_DIR}/python:${FOREBAY_TORCH_DEPS}:${deps})
+endif()
+if(EXISTS ${FOREBAY_TORCH_DEPS}/torch/include) # so that clang-tidy reads it
+    add_library(forebay_torch_native OBJECT EXCLUDE_FROM_ALL
+                ${PROJECT_SOURCE_DIR}/python/forebay/_torch_native/allocator.cpp)
+    target_include_directories(forebay_torch_native SYSTEM PRIVATE ${FOREBAY_TORCH_DEPS}/torch/include)
+    target_link_libraries(forebay_torch_native PRIVATE forebay_internal)
+    target_compile_definitions(forebay_torch_native PRIVATE FOREBAY_TORCH=211)
+    set_target_properties(forebay_torch_native PROPERTIES CXX_STANDARD 20)
+endif()
+
 # A library's allocator belongs to its process, so each library has one.
 python_test(package cuda ${package_tests})
 foreach(library cupy torch numba rmm cuda_core dask together)
     python_test(${library} cuda gpu/test_${library}_hook.py)
 endforeach()
+python_test(torch_allocator cuda pytorch)
+python_test(torch_programs cuda gpu/test_torch_programs.py)
 python_test(cudf cuda gpu/test_cudf.py gpu/test_cudf_programs.py)
 python_test(cudf_polars cuda test_cudf_polars.py)
 python_test(cupy_ptds cuda gpu/test_cupy_hook.py ENVIRONMENT CUPY_CUDA_PER_THREAD_DEFAULT_STREAM=1)

@@ -116,20 +116,20 @@ def test_a_release_of_rmm_that_is_too_old_is_refused_by_name():
 def test_another_compiler_or_other_flags_do_not_reuse_the_cached_module(monkeypatch, tmp_path):
     compiler = tmp_path / "c++"
     compiler.touch(0o755)
-    paths = [_rmm_build._cache_path()]
+    paths = [_rmm_build.recipe().cache_path()]
     for version, command in ((1, compiler), (2, compiler), (2, f"{compiler} -O0")):
         compiler.write_text(f"#!/bin/sh\necho version {version}\n")
         monkeypatch.setenv("CXX", str(command))
-        paths.append(_rmm_build._cache_path())
+        paths.append(_rmm_build.recipe().cache_path())
     for flags in ("_COMPILER_FLAGS", "_CYTHON_FLAGS"):
         monkeypatch.setattr(_rmm_build, flags, ("-g",))
-        paths.append(_rmm_build._cache_path())
+        paths.append(_rmm_build.recipe().cache_path())
     assert len(set(paths)) == 6
 
 
 def test_a_cached_module_serves_where_the_compiler_has_gone(tmp_path):
     (tmp_path / "forebay").mkdir()
-    shutil.copy(_rmm_build._cache_path(), tmp_path / "forebay")
+    shutil.copy(_rmm_build.recipe().cache_path(), tmp_path / "forebay")
     source = "import forebay.rmm; print(forebay.rmm.MemoryResource.native)"
     assert run_python(source, XDG_CACHE_HOME=tmp_path, CXX="no-such-compiler").stdout == "True\n"
 

@@ -162,18 +162,6 @@ def test_pytorch_takes_a_buffer_of_a_ptds_through_dlpack(pool):
     assert pool.alloc(1, torch.cuda.Stream()).nbytes == 1
 
 
-def test_what_the_docs_list_as_turned_off_raises():
-    for call in (
-        torch.cuda.memory_stats,
-        torch.cuda.reset_peak_memory_stats,
-        torch.cuda.memory_snapshot,
-        lambda: torch.cuda.set_per_process_memory_fraction(0.5),
-        lambda: torch.ones(1, device="cuda").untyped_storage()._share_cuda_(),
-    ):
-        with pytest.raises(RuntimeError, match=r"support|forebay"):
-            call()
-
-
 def test_it_is_too_late_once_pytorch_has_an_allocator():
     with pytest.raises(forebay.TooLateError, match="another forebay pool"):
         forebay.install("torch", limit="2GiB")
