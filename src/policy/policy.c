@@ -124,8 +124,8 @@ uint64_t policy_idle_overflow_bytes(const struct usage *usage)
 
 /* ---- Lanes ---- */
 
-/* A budget protects the other lanes, so they divide the spare memory. A lane that is alone has no such bound.
- */
+/* A budget protects the other lanes, so they divide the spare memory. A lane that is alone has no such
+ * bound. */
 static uint64_t share_bytes(const struct usage *usage, const struct lane_snapshot *lane)
 {
     uint64_t others = lane->other_lanes;
@@ -159,25 +159,31 @@ uint64_t policy_least_gift_bytes(uint64_t live_bytes)
     return min_u64(live_bytes, MEDIUM_BYTES);
 }
 
-/* Spans grow with the lane's heap, until one holds any medium block. */
+/* A pool that is half full cannot spare what is wasted for the speed of small blocks. */
+static bool is_tight(const struct usage *usage)
+{
+    return usage->taken_bytes > usage->capacity_bytes / 2;
+}
+
+/* Spans grow with the lane's heap, until one holds any medium block. Half a block is lost at the end of each,
+ * so in a tight pool a block of which the largest span holds only a few gets a span of its own size. */
 uint64_t policy_span_bytes(const struct usage *usage, uint64_t held_bytes, uint64_t request_bytes)
 {
     uint64_t most = power_of_two_floor(min_u64(usage->capacity_bytes / PAGES_PER_POOL / 2, LARGE_BYTES));
-    if (request_bytes < MEDIUM_BYTES)
-        return max_u64(
-            clamp_u64(power_of_two_ceil(held_bytes / 2), LEAST_SPAN_BYTES, min_u64(most, LARGE_BYTES / 2)),
-            request_bytes);
+    if (request_bytes < MEDIUM_BYTES) {
+        most = min_u64(most, LARGE_BYTES / 2);
+        if (is_tight(usage) && request_bytes > max_u64(most / SPARE_DIVISOR / 2, LEAST_SPAN_BYTES))
+            return request_bytes;
+        return max_u64(clamp_u64(power_of_two_ceil(held_bytes / 2), LEAST_SPAN_BYTES, most), request_bytes);
+    }
     bool roomy = usage->taken_bytes < usage->capacity_bytes / SPARE_DIVISOR;
     return max_u64(roomy ? min_u64(power_of_two_ceil(held_bytes + request_bytes), most) : 0, request_bytes);
 }
 
-/* A block of a size class may be a quarter larger than its request, which a pool that is half full cannot
- * spare. */
+/* A block of a size class may be a quarter larger than its request. */
 uint64_t policy_class_bytes(const struct usage *usage, uint64_t held_bytes)
 {
-    return usage->taken_bytes > usage->capacity_bytes / 2
-               ? 0
-               : power_of_two_floor(max_u64(held_bytes, 2 * LANE_BYTES) / CLASS_DIVISOR);
+    return is_tight(usage) ? 0 : power_of_two_floor(max_u64(held_bytes, 2 * LANE_BYTES) / CLASS_DIVISOR);
 }
 
 /* ---- Pages ---- */

@@ -40,6 +40,16 @@ BACKINGS_TEST(the_hundredth_run_of_a_trace_needs_no_more_than_the_first, 0)
     pool_end(pool);
 }
 
+SIM_TEST(blocks_just_under_a_mib_fill_the_pool)
+{
+    forebay_pool *pool = pool_new("limit=4GiB");
+    uint64_t random = 7;
+    void *ptr;
+    while (!forebay_alloc(pool, MIB / 2 + random_below(&random, MIB / 2), PER_THREAD, &ptr)) {
+    }
+    CHECK_GT(stats_of(pool).live_bytes, 4 * GIB / 100 * 96);
+}
+
 SIM_TEST(a_trace_repeated_on_several_streams_settles)
 {
     CUstream streams[] = {PER_THREAD, test_stream(), test_stream()};
