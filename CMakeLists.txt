@@ -32,6 +32,8 @@ file(RELATIVE_PATH FOREBAY_BIN_TO_LIB ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTA
 find_package(Threads REQUIRED)
 include(ForebayCudaHeaders)
 include(ForebayJemalloc)
+include(ForebayBacktrace)
+include(ForebayPages)
 include(ForebayLibraries)
 
 enable_testing()

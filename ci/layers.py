@@ -18,6 +18,7 @@ from pathlib import Path
 LAYERS = [
     "base",
     "driver",
+    "tags",
     "heap",
     "backing",
     "order",
@@ -26,6 +27,7 @@ LAYERS = [
     "lane",
     "stream",
     "trace",
+    "page",
     "observe",
     "reclaim",
     "pool",

@@ -37,7 +37,7 @@ typedef enum forebay_status {
     FOREBAY_E_UNSUPPORTED = 11,    /* this backing, device or driver cannot do that */
     FOREBAY_E_SHUTDOWN = 12,       /* the pool is destroyed, main has returned, or this is a forked child */
     FOREBAY_E_CORRUPTED = 13,      /* debug=on: the block's guard was overwritten; the block is freed */
-    FOREBAY_E_IO = 14              /* the trace file cannot be opened */
+    FOREBAY_E_IO = 14              /* a trace or a dump cannot be written */
 } forebay_status;
 
 /* This thread's last failure, in words. A later call may replace it, even one that succeeds. */
@@ -286,7 +286,8 @@ typedef struct forebay_block_info {
     uint64_t bytes;    /* as requested */
     int32_t lane_kind; /* of the lane that allocated it */
     uint64_t lane_id;
-    int32_t overflow; /* it lies in host memory, under option overflow */
+    int32_t overflow;  /* it lies in host memory, under option overflow */
+    const char *label; /* "" for none; the text lasts as long as the process */
 } forebay_block_info;
 
 /* Call visit for each lane, or for each live block, of a snapshot. No lock is held while it runs. */
@@ -297,11 +298,16 @@ FOREBAY_API forebay_status forebay_pool_blocks(forebay_pool *pool,
                                                void (*visit)(const forebay_block_info *block, void *user),
                                                void *user);
 
-/* The statistics, the largest fit and the lanes as JSON, written as snprintf does: *length is the whole
- * text's, without its terminator, even when capacity cuts it short. It changes nothing, so its largest fit
- * leaves out what the lanes cache. */
+/* The statistics, the largest fit, the lanes and the labels as JSON, written as snprintf does: *length is the
+ * whole text's, without its terminator, even when capacity cuts it short. It changes nothing, so its largest
+ * fit leaves out what the lanes cache. */
 FOREBAY_API forebay_status forebay_pool_stats_json(forebay_pool *pool, char *text, size_t capacity,
                                                    size_t *length);
+
+/* The statistics and the labels of count pools in Prometheus's text format, written in the same way. Each
+ * sample's label "pool" is its pool's place in the array. */
+FOREBAY_API forebay_status forebay_stats_prometheus(forebay_pool *const *pools, size_t count, char *text,
+                                                    size_t capacity, size_t *length);
 
 /* A scope measures one task: the most by which this thread's allocations from pool have exceeded its
  * frees since the scope began. Scopes nest, 32 deep; end closes this thread's innermost on pool. */
@@ -311,6 +317,37 @@ FOREBAY_API forebay_status forebay_scope_end(forebay_pool *pool, uint64_t *peak_
 /* Checks the pool's own records against each other; FOREBAY_E_CORRUPTED names the first that is wrong.
  * It visits every block, so it is for tests. */
 FOREBAY_API forebay_status forebay_pool_validate(forebay_pool *pool);
+
+/* ---- Who holds the memory ---- */
+
+/* A process has at most this many different labels, of at most this many bytes. Any further label, any longer
+ * one and any that is not UTF-8 count together as "(other)". */
+#define FOREBAY_MOST_LABELS 1024
+#define FOREBAY_MOST_LABEL_BYTES 255
+
+/* Labels what the calling thread allocates, in any pool, until the matching pop. Names nest into a path, such
+ * as "query/join". A block keeps its label until it is freed, by whichever thread. name is copied. */
+FOREBAY_API forebay_status forebay_label_push(const char *name);
+FOREBAY_API forebay_status forebay_label_pop(void);
+
+/* The blocks of exactly this path: "query" does not include "query/join". */
+typedef struct forebay_label_stats {
+    size_t size;
+    const char *label; /* the text lasts as long as the process */
+    uint64_t live_bytes;
+    uint64_t peak_live_bytes; /* exact with one lane; each further lane can add up to 1 MiB */
+} forebay_label_stats;
+
+/* Calls visit for each label that has had a live block since the peaks were last reset, in order of
+ * their texts. No lock is held while it runs. */
+FOREBAY_API forebay_status forebay_pool_labels(forebay_pool *pool,
+                                               void (*visit)(const forebay_label_stats *label, void *user),
+                                               void *user);
+
+/* Writes what is live, by label, stack, thread and size, as an HTML page that loads nothing else. "%p" in
+ * path stands for the process id. It visits every block, and reads the program's symbols if option stacks is
+ * on. */
+FOREBAY_API forebay_status forebay_pool_dump(forebay_pool *pool, const char *path);
 
 /* ---- Sharing with other processes ---- */
 

@@ -10,8 +10,9 @@ from ._abi import c as _c
 from ._buffer import Buffer
 from ._errors import ClosedError, Error, OptionError, OutOfMemoryError, TooLateError
 from ._install import install, installed_pool
-from ._pool import Pool, default_pool
-from ._stats import Block, Lane, Scope, Stats
+from ._labels import label
+from ._pool import Pool, default_pool, prometheus
+from ._stats import Block, LabelStats, Lane, Scope, Stats
 from ._streams import (
     ALL_STREAMS,
     LEGACY,
@@ -36,6 +37,7 @@ __all__ = [
     "ClosedError",
     "Error",
     "Fence",
+    "LabelStats",
     "Lane",
     "OptionError",
     "OutOfMemoryError",
@@ -49,5 +51,7 @@ __all__ = [
     "hold_wide_fences",
     "install",
     "installed_pool",
+    "label",
+    "prometheus",
     "thread_idle",
 ]

@@ -73,7 +73,12 @@ class BlockInfo(ctypes.Structure):
         ("lane_kind", c_int32),
         ("lane_id", c_uint64),
         ("overflow", c_int32),
+        ("label", c_char_p),
     )
+
+
+class LabelStats(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("label", c_char_p), *_counters("live_bytes peak_live_bytes"))
 
 
 class IpcHandle(ctypes.Structure):
@@ -83,6 +88,7 @@ class IpcHandle(ctypes.Structure):
 OomHandler = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t, c_uint, c_void_p)
 LaneVisitor = ctypes.CFUNCTYPE(None, POINTER(LaneStats), c_void_p)
 BlockVisitor = ctypes.CFUNCTYPE(None, POINTER(BlockInfo), c_void_p)
+LabelVisitor = ctypes.CFUNCTYPE(None, POINTER(LabelStats), c_void_p)
 
 _pool = _stream = _fence = c_void_p
 _pointer_out = POINTER(c_void_p)
@@ -104,6 +110,11 @@ STATUS_CALLS: dict[str, tuple[Any, ...]] = {
     "forebay_pool_lanes": (_pool, LaneVisitor, c_void_p),
     "forebay_pool_blocks": (_pool, BlockVisitor, c_void_p),
     "forebay_pool_stats_json": (_pool, c_char_p, c_size_t, POINTER(c_size_t)),
+    "forebay_stats_prometheus": (POINTER(_pool), c_size_t, c_char_p, c_size_t, POINTER(c_size_t)),
+    "forebay_label_push": (c_char_p,),
+    "forebay_label_pop": (),
+    "forebay_pool_labels": (_pool, LabelVisitor, c_void_p),
+    "forebay_pool_dump": (_pool, c_char_p),
     "forebay_scope_begin": (_pool,),
     "forebay_scope_end": (_pool, POINTER(c_uint64)),
     "forebay_pool_validate": (_pool,),
@@ -131,7 +142,13 @@ OTHER_CALLS: dict[str, tuple[Any, ...]] = {
 }
 
 # These take no lock and make no driver call, so they keep the GIL. The others release it.
-_QUICK_CALLS = ("forebay_last_error", "forebay_status_name", "forebay_fence_event")
+_QUICK_CALLS = (
+    "forebay_last_error",
+    "forebay_status_name",
+    "forebay_fence_event",
+    "forebay_label_push",
+    "forebay_label_pop",
+)
 
 _EXCEPTIONS: dict[int, type[Error]] = {
     Status.BAD_OPTION: OptionError,

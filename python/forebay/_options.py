@@ -8,7 +8,7 @@ import os
 from ._abi import LIBRARY_DIR, c
 from ._errors import OptionError
 
-_MOST_BYTES = 16384  # a trace's path takes up to 4,095, and each quote in it is doubled
+_MOST_BYTES = 20480  # OPTIONS_TEXT_BYTES in the library
 
 
 class Options:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from ctypes import c_size_t, c_uint64, create_string_buffer
+from ctypes import c_size_t, c_uint64, c_void_p, create_string_buffer
 from typing import Any, SupportsIndex
 
 from . import _abi
@@ -14,7 +14,7 @@ from ._arguments import byte_count, device_number, option_text
 from ._buffer import Buffer, new_buffer
 from ._core import Core, OutOfMemoryCallback, refusal
 from ._errors import ClosedError, Error
-from ._stats import Block, Lane, Scope, Stats, from_struct
+from ._stats import Block, LabelStats, Lane, Scope, Stats, from_struct
 from ._streams import ALL_STREAMS, LEGACY, PER_THREAD, Stream, StreamLike, stream_handle
 
 
@@ -162,10 +162,29 @@ class Pool:
         def visit(pointer: Any, _user: object) -> None:
             block = pointer.contents
             kind = _abi.LANE_KINDS[block.lane_kind]
-            found.append(from_struct(Block, block, lane_kind=kind, overflow=bool(block.overflow)))
+            converted = {"lane_kind": kind, "overflow": bool(block.overflow), "label": block.label.decode()}
+            found.append(from_struct(Block, block, **converted))
 
         c.forebay_pool_blocks(self._core, _abi.BlockVisitor(visit), None)
         return found
+
+    def labels(self) -> dict[str, LabelStats]:
+        """Live and peak bytes for each label that has had a block since the peaks were reset."""
+        found = {}
+
+        def visit(pointer: Any, _user: object) -> None:
+            label = pointer.contents.label.decode()
+            found[label] = from_struct(LabelStats, pointer.contents, label=label)
+
+        c.forebay_pool_labels(self._core, _abi.LabelVisitor(visit), None)
+        return found
+
+    def dump(self, path: str | os.PathLike[str]) -> None:
+        """Writes what is live, by label, stack, thread and size, as an HTML page."""
+        name = os.fsencode(os.path.expanduser(path))
+        if b"\0" in name:
+            raise ValueError("the path holds a null character")
+        c.forebay_pool_dump(self._core, name)
 
     def location(self, ptr: SupportsIndex) -> str:
         """Where the live block that holds this address lies: "device", "host" or "managed"."""
@@ -178,13 +197,8 @@ class Pool:
         return nbytes.value
 
     def stats_json(self) -> str:
-        """The statistics, the largest fit and the lanes."""
-        length = c_size_t(2048)
-        while True:  # other threads may add lanes between two calls
-            text = create_string_buffer(2 * length.value)
-            c.forebay_pool_stats_json(self._core, text, len(text), length)
-            if length.value < len(text):
-                return text.value.decode()
+        """The statistics, the largest fit, the lanes and the labels."""
+        return _text_from(c.forebay_pool_stats_json, self._core)
 
     def reset_peaks(self) -> None:
         c.forebay_pool_reset_peaks(self._core)
@@ -212,6 +226,23 @@ class Pool:
         return (
             f"<forebay.Pool on device {core.device}, {core.options!r}>" if core else "<forebay.Pool, closed>"
         )
+
+
+def _text_from(call: Callable[..., object], *arguments: object) -> str:
+    """The whole text of a call that writes as snprintf does."""
+    length = c_size_t(8192)
+    while True:  # other threads may add lanes or labels between two calls
+        text = create_string_buffer(2 * length.value)
+        call(*arguments, text, len(text), length)
+        if length.value < len(text):
+            return text.value.decode()
+
+
+def prometheus(*pools: Pool) -> str:
+    """The statistics and labels of the pools in Prometheus's text format."""
+    cores = [pool._core for pool in pools]
+    handles = (c_void_p * len(cores))(*(core.address for core in cores))
+    return _text_from(c.forebay_stats_prometheus, handles, len(handles))
 
 
 def default_pool(device: SupportsIndex | None = None) -> Pool:

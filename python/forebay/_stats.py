@@ -103,6 +103,16 @@ class Block(Snapshot):
     lane_kind: str
     lane_id: int
     overflow: bool = False
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class LabelStats(Snapshot):
+    """The blocks of exactly one path: "query" does not include "query/join"."""
+
+    label: str
+    live_bytes: int
+    peak_live_bytes: int
 
 
 @dataclass

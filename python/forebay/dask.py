@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import distributed
@@ -14,7 +14,7 @@ from ._core import OutOfMemoryCallback
 from ._errors import Error
 from ._install import install, library_names
 from ._pool import Pool
-from ._stats import Stats
+from ._stats import LabelStats, Stats
 
 _NAME = "forebay"
 _NOT_SUMMED = ("device", "backing", "page_bytes")
@@ -54,6 +54,8 @@ class Plugin(distributed.WorkerPlugin):  # type: ignore[misc]
 class ClusterStats:
     workers: dict[str, Stats]  # by address
     total: dict[str, int]  # each counter's sum; that of a peak is an upper bound
+    worker_labels: dict[str, dict[str, LabelStats]] = field(default_factory=dict)  # by address and label
+    labels: dict[str, LabelStats] = field(default_factory=dict)  # their sums
 
 
 def worker_pool(worker: Any = None) -> Pool:
@@ -69,15 +71,30 @@ def worker_pool(worker: Any = None) -> Pool:
 def cluster_stats(client: Any = None) -> ClusterStats:
     """The statistics of every worker's pool. A pool that workers share counts once in the total."""
     replies = (client or distributed.get_client()).run(_report)
-    by_pool = dict(replies.values())
     total: dict[str, int] = {}
-    for stats in by_pool.values():
-        for name in stats:
+    labels: dict[str, LabelStats] = {}
+    for report in {report.pool: report for report in replies.values()}.values():
+        for name in report.stats:
             if name not in _NOT_SUMMED:
-                total[name] = total.get(name, 0) + stats[name]
-    return ClusterStats({address: stats for address, (_, stats) in replies.items()}, total)
+                total[name] = total.get(name, 0) + report.stats[name]
+        for name, own in report.labels.items():
+            others = labels.get(name, LabelStats(name, 0, 0))
+            labels[name] = LabelStats(
+                name, own.live_bytes + others.live_bytes, own.peak_live_bytes + others.peak_live_bytes
+            )
+    workers = {address: report.stats for address, report in replies.items()}
+    return ClusterStats(
+        workers, total, {address: report.labels for address, report in replies.items()}, labels
+    )
 
 
-def _report(dask_worker: Any) -> tuple[tuple[str, int, int], Stats]:
+@dataclass(frozen=True)
+class _Report:
+    pool: tuple[str, int, int]
+    stats: Stats
+    labels: dict[str, LabelStats]
+
+
+def _report(dask_worker: Any) -> _Report:
     pool = worker_pool(dask_worker)
-    return (socket.gethostname(), os.getpid(), pool.handle), pool.stats()
+    return _Report((socket.gethostname(), os.getpid(), pool.handle), pool.stats(), pool.labels())

@@ -7,8 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define MESSAGE_BYTES 1024
-
 static _Thread_local char last_message[MESSAGE_BYTES];
 static _Thread_local int last_cuda_code;
 

@@ -4,8 +4,10 @@
 
 #include <forebay/forebay.h>
 
-/* Both keep the message (up to 1,023 bytes) for forebay_last_error() and return status. They allocate
- * nothing. The second also keeps a CUresult, which the first clears. */
+enum { MESSAGE_BYTES = 4096 }; /* with its terminator; a longer message is cut */
+
+/* Both keep the message for forebay_last_error() and return status. They allocate nothing. The second also
+ * keeps a CUresult, which the first clears. */
 forebay_status fail(forebay_status status, const char *format, ...)
     __attribute__((format(printf, 2, 3), cold));
 forebay_status fail_with_code(forebay_status status, int cuda_code, const char *format, ...)

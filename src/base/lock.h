@@ -12,6 +12,7 @@ enum lock_rank {
     RANK_REGISTRY,      /* the list of pools */
     RANK_STREAM_SETS,   /* the pools that a thread's exit visits */
     RANK_GRAPH_OPENING, /* from making a graph's lane until it is tied to the graph */
+    RANK_DUMP,          /* while a pool's first refusal is written down */
     RANK_SETTINGS,      /* a pool's changeable options, and its waiters */
     RANK_LANE_WALK,     /* a visit to many lanes; no lane is retired meanwhile */
     RANK_LANE_TABLE,    /* from a stream's name to its lane */

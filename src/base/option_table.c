@@ -56,8 +56,13 @@ static const struct option_row rows[] = {
         "Refuses the nth allocation from now, to test a program's handling of out-of-memory."),
     ROW(debug, OPTION_SWITCH, FIXED, "on|off", "off",
         "Poisons freed blocks and guards the ends of live ones."),
+    ROW(stacks, OPTION_STACKS, FIXED, "SIZE|on|all|off|auto", "auto",
+        "Samples the call stack once for about every so many bytes, and for each larger block. On means a "
+        "thousandth of the limit or the device, and at most 16 MiB. Auto is on when oom_dump is set."),
     ROW(trace, OPTION_PATH, FIXED, "PATH|none", "none",
         "Records every call in this file, in RMM's log format."),
+    ROW(oom_dump, OPTION_PATH, FIXED, "PATH|none", "none",
+        "The first refusal writes who holds the memory to this file, as an HTML page."),
     ROW(mode, OPTION_CHOICE, FIXED, "safe|fast", "safe",
         "Preload only. A safe free waits for the device, as cudaFree does; a fast one does not."),
     ROW(cache_limit, OPTION_SIZE, FIXED, "SIZE|PERCENT|auto", "auto",
@@ -175,6 +180,21 @@ static const char *set_size(struct option_size *field, const struct option_row *
     return NULL;
 }
 
+static const char *set_stacks(uint64_t *field, struct slice text)
+{
+    struct option_size size = {.unit = SIZE_BYTES};
+    const char *cause = NULL;
+    if (word_index(text, "auto") == 0)
+        *field = STACKS_AUTO;
+    else if (word_index(text, ON_WORDS) >= 0)
+        *field = STACKS_ON;
+    else if (word_index(text, "all") == 0)
+        *field = 1;
+    else if (word_index(text, "none|" OFF_WORDS) >= 0 || !(cause = read_size(text, &size)))
+        *field = size.bytes ? size.bytes : STACKS_OFF;
+    return !cause && size.unit == SIZE_PERCENT ? "it is a number of bytes, not a share" : cause;
+}
+
 static const char *set_path(char *field, size_t capacity, struct option_value value)
 {
     struct slice text = value.text;
@@ -220,6 +240,8 @@ const char *option_set(struct options *options, const struct option_row *row, st
         return set_device(field, text);
     case OPTION_DEVICES:
         return set_devices(field, text);
+    case OPTION_STACKS:
+        return set_stacks(field, text);
     default:
         return set_size(field, row, text);
     }
@@ -262,6 +284,14 @@ static void put_devices(struct text *out, uint64_t devices)
         text_put(out, "%s%d", left == devices ? "" : "+", __builtin_ctzll(left));
 }
 
+static void put_stacks(struct text *out, uint64_t stacks)
+{
+    if (stacks == 1 || stacks >= STACKS_ON)
+        text_put(out, "%s", stacks == 1 ? "all" : stacks == STACKS_ON ? "on" : "off");
+    else if (stacks != STACKS_AUTO)
+        put_size(out, (struct option_size){.unit = SIZE_BYTES, .bytes = stacks});
+}
+
 static void put_path(struct text *out, const char *path)
 {
     text_put(out, "\"");
@@ -295,6 +325,9 @@ static void put_value(struct text *out, const struct option_row *row, const void
     case OPTION_DEVICES:
         put_devices(out, *(const uint64_t *)field);
         break;
+    case OPTION_STACKS:
+        put_stacks(out, *(const uint64_t *)field);
+        break;
     case OPTION_PATH:
         if (*(const char *)field)
             put_path(out, field);
@@ -317,6 +350,46 @@ size_t options_format(const struct options *options, char *text, size_t capacity
             text_put(&out, "%s", rows[i].info.default_value);
     }
     return out.length;
+}
+
+static void settle_share(struct option_size *size, uint64_t whole_bytes)
+{
+    if (size->unit == SIZE_PERCENT)
+        *size = (struct option_size){.unit = SIZE_BYTES, .bytes = option_size_bytes(*size, whole_bytes, 0)};
+}
+
+size_t options_format_for_trace(const struct options *options, uint64_t device_bytes, uint64_t host_bytes,
+                                char *text, size_t capacity)
+{
+    struct options settled = *options;
+    settled.stacks = options_sample_bytes(options, device_bytes);
+    settle_share(&settled.initial, device_bytes);
+    settle_share(&settled.limit, device_bytes);
+    settle_share(&settled.release_threshold, device_bytes);
+    settle_share(&settled.cache_limit, device_bytes);
+    settle_share(&settled.overflow, host_bytes);
+    struct text out = {.capacity = capacity};
+    out.buffer = text;
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        char value[256] = "";
+        if (rows[i].kind != OPTION_PATH)
+            put_value(&(struct text){value, sizeof value, 0}, &rows[i],
+                      (const char *)&settled + rows[i].offset);
+        if (*value && strcmp(value, rows[i].info.default_value) != 0)
+            text_put(&out, "%s%s=%s", out.length ? " " : "", rows[i].info.name, value);
+    }
+    return out.length;
+}
+
+/* With a thousand samples in a full pool, whatever holds a hundredth of it has about ten. */
+uint64_t options_sample_bytes(const struct options *options, uint64_t device_bytes)
+{
+    if (options->stacks == STACKS_OFF || (options->stacks == STACKS_AUTO && !options->oom_dump[0]))
+        return 0;
+    if (options->stacks != STACKS_AUTO && options->stacks != STACKS_ON)
+        return options->stacks;
+    uint64_t room_bytes = option_size_bytes(options->limit, device_bytes, device_bytes);
+    return min_u64(power_of_two_floor(room_bytes / 1024), 16 * MIB);
 }
 
 uint64_t option_size_bytes(struct option_size size, uint64_t whole_bytes, uint64_t unset_bytes)

@@ -16,6 +16,7 @@ enum option_kind {
     OPTION_LIMIT,
     OPTION_OVERFLOW,
     OPTION_PAGE_SIZE,
+    OPTION_STACKS,
     OPTION_PATH
 };
 

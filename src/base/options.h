@@ -5,6 +5,7 @@
 #include "base/base.h"
 
 #include <forebay/forebay.h>
+#include <linux/limits.h>
 
 /* A size as typed: bytes, a percentage of some whole, or neither ("none", "auto" or not given). */
 struct option_size {
@@ -16,6 +17,10 @@ struct option_size {
 enum fence_policy { FENCE_AUTO, FENCE_CONTEXT, FENCE_NEVER };
 enum context_choice { CONTEXT_PRIMARY, CONTEXT_CURRENT };
 enum preload_mode { MODE_SAFE, MODE_FAST };
+
+#define STACKS_AUTO 0
+#define STACKS_ON (UINT64_MAX - 1)
+#define STACKS_OFF UINT64_MAX
 
 struct options {
     int device;                           /* default FOREBAY_CURRENT_DEVICE: the current context's, or 0 */
@@ -36,7 +41,9 @@ struct options {
     bool decompress;                      /* pages serve the hardware decompressor */
     uint64_t fail_nth;                    /* refuse the nth allocation from now; 0 for none */
     bool debug;
-    char trace[4096]; /* a path, or empty */
+    uint64_t stacks;      /* the bytes from one sample to the next, or a STACKS_ value */
+    char trace[PATH_MAX]; /* this and the next are a path, or empty */
+    char oom_dump[PATH_MAX];
     /* Read by the preload library alone. */
     int mode; /* enum preload_mode */
     struct option_size cache_limit;
@@ -64,6 +71,16 @@ forebay_status options_parse_changes(struct options *options, const char *text);
 forebay_status options_load(struct options *options, const char *text);
 /* Writes every option as text that options_parse reads back, as snprintf does. */
 size_t options_format(const struct options *options, char *text, size_t capacity);
+
+/* The same for a trace: without the paths and the defaults, and with each share of the device or the host in
+ * bytes, since whoever reads it may have another machine. */
+size_t options_format_for_trace(const struct options *options, uint64_t device_bytes, uint64_t host_bytes,
+                                char *text, size_t capacity);
+/* Room for the text of options_format. Each quote in a path is doubled. */
+enum { OPTIONS_TEXT_BYTES = 5 * PATH_MAX };
+
+/* What option stacks comes to on a device of that size; 0 if no stack is sampled. */
+uint64_t options_sample_bytes(const struct options *options, uint64_t device_bytes);
 
 static inline bool options_overflow(const struct options *options)
 {

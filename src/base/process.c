@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): glibc's interface behind C++'s thread_local. */
@@ -62,9 +63,15 @@ bool process_at_thread_exit(void (*hook)(void *), void *argument)
     return __cxa_thread_atexit_impl(hook, argument, &__dso_handle) == 0;
 }
 
+/* glibc has gettid only from 2.30. */
+uint32_t process_thread_id(void)
+{
+    return (uint32_t)syscall(SYS_gettid);
+}
+
 bool process_on_main_thread(void)
 {
-    return gettid() == getpid();
+    return process_thread_id() == (uint32_t)getpid();
 }
 
 /* exit runs the main thread's thread_local destructors before any static destructor, whereas an atexit

@@ -27,6 +27,8 @@ void process_leave(void);
  * the thread's PTDS; in a pthread key destructor it may not. Returns false if it could not be armed. */
 bool process_at_thread_exit(void (*hook)(void *), void *argument);
 bool process_on_main_thread(void);
+/* The kernel's id of the calling thread. It makes a system call. */
+uint32_t process_thread_id(void);
 
 /* Calls the hook of forebay_set_wait_hook. Call it with no lock held, before anything that can take long. */
 void process_may_wait(void);

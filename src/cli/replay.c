@@ -221,6 +221,8 @@ static void print_log(const struct log_file *log)
     printf("  rows             %" PRIu64 "\n", totals->rows);
     if (log->skipped.lines)
         printf("  skipped lines    %" PRIu64 "\n", log->skipped.lines);
+    if (*trace_texts_options(log->texts))
+        printf("  recorded with    %s\n", trace_texts_options(log->texts));
     printf("  threads          %" PRIu32 "\n", totals->threads);
     printf("  calls by stream  %" PRIu64 " per-thread, %" PRIu64 " legacy, %" PRIu64 " explicit, %" PRIu64
            " with none\n",

@@ -65,7 +65,8 @@ static FILE *spool(FILE *from)
 struct trace_steps *log_file_steps(struct log_file *log)
 {
     rewind(log->file);
-    return trace_steps_open(log->file);
+    trace_texts_rewind(log->texts);
+    return trace_steps_open(log->file, log->texts);
 }
 
 bool log_file_next(const struct log_file *log, struct trace_steps *steps, struct trace_step *step)
@@ -90,6 +91,8 @@ static bool survey_step(struct log_file *log, const struct trace_step *step)
     log->calls[stream_kind(step->handle)]++;
     log->first_ns = min_u64(log->first_ns, step->time_ns);
     log->last_ns = max_u64(log->last_ns, step->time_ns);
+    if (step->action != TRACE_FREE)
+        log->last_request = log->steps;
     log->steps++;
     return true;
 }
@@ -98,6 +101,11 @@ static bool survey(struct log_file *log)
 {
     struct stat status = {0};
     fstat(fileno(log->file), &status);
+    log->texts = trace_texts_create();
+    if (!log->texts) {
+        fail_host_memory();
+        return false;
+    }
     struct trace_steps *steps = log_file_steps(log);
     if (!steps)
         return false;
@@ -151,6 +159,7 @@ void log_file_close(struct log_file *log)
 {
     if (log->file)
         fclose(log->file);
+    trace_texts_destroy(log->texts);
     free(log->thread_ends.items);
     free(log->stream_ends.items);
 }

@@ -18,6 +18,8 @@ struct log_file {
     uint64_t cut_line;
     struct trace_skipped skipped;
     char title[256];
+    struct trace_texts *texts;
+    uint64_t last_request; /* the last step that is not a free */
     uint64_t calls[STREAM_KINDS];
     bool timed; /* every step has a time, and they are not all the same */
     uint64_t first_ns, last_ns;

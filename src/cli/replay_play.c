@@ -55,7 +55,7 @@ struct player {
     struct play_run *run;
     struct play_refusal *first_refusal;
     forebay_status status;
-    char cause[1024]; /* of status, which may have come on any thread */
+    char cause[MESSAGE_BYTES]; /* of status, which may have come on any thread */
 };
 
 static void check(struct player *player, forebay_status status)
@@ -159,11 +159,12 @@ static void release(struct player *player, const struct trace_step *step, struct
 static void tell_step(struct player *player, struct trace_step step, const void *ptr, bool refused)
 {
     forebay_location location = FOREBAY_LOCATION_DEVICE;
-    if (ptr && options_overflow(&player->request->options)) {
+    if (ptr && options_overflow(&player->request->options) && !player->request->follows_log) {
         check(player, forebay_block_location(player->pool, ptr, &location));
         step.overflowed = location == FOREBAY_LOCATION_HOST;
     }
-    player->request->after_step(&step, refused, player->pool, player->request->user);
+    player->request->after_step(&step, refused && !player->request->follows_log, player->pool,
+                                player->request->user);
 }
 
 static void play_step(struct player *player, const struct trace_step *step)
@@ -296,7 +297,7 @@ static void play_run(struct player *player, struct play_run *run)
 
 static forebay_status create_pool(struct player *player)
 {
-    static char text[4 * sizeof(struct options)];
+    static char text[OPTIONS_TEXT_BYTES];
     options_format(&player->request->options, text, sizeof text);
     forebay_status status = context_primary(player->request->options.device, &player->context);
     if (status == FOREBAY_OK)
@@ -348,7 +349,9 @@ int play_failure(const char *command, forebay_status status)
 int play_prepare(const char *command, const char *text, bool simulate, struct options *options)
 {
     forebay_status status = options_load(options, NULL);
-    options->trace[0] = '\0'; /* most likely it is what recorded the log */
+    options->trace[0] = options->oom_dump[0] =
+        '\0'; /* most likely they are those of the run that was logged */
+    options->stacks = STACKS_AUTO;
     if (status == FOREBAY_OK)
         status = options_parse(options, text);
     options->wait = 0; /* rows are played one at a time, so nobody could free meanwhile */

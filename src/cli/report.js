@@ -1,7 +1,5 @@
-// Draws the report from the JSON in the page. Text enters the page only as text nodes, never as markup.
-"use strict";
+// Draws the report of a log.
 
-const data = JSON.parse(document.getElementById("data").textContent);
 const COLOURS = ["#3b7bc4", "#f08c34", "#3fa372", "#9a6bc4", "#e0bb3a", "#45b5c4", "#d9709f", "#8d6e56",
                  "#93bbe8", "#f7c08c", "#97d4b0", "#c9b0e3", "#a3a632", "#24707a", "#eeb3cd", "#c4a992",
                  "#98a1ad"];
@@ -12,30 +10,9 @@ const view = {grouping: data.threadCount > 1 ? "threads" : "streams", axis: data
 
 // ---- Elements and words ----
 
-const byId = id => document.getElementById(id);
-
-function fill(node, attributes, children) {
-    for (const [name, value] of Object.entries(attributes))
-        node.setAttribute(name, value);
-    node.append(...children);
-    return node;
-}
-
-const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes, ...children) =>
     fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const count = value => value.toLocaleString("en-US");
-const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
-
-function scaled(value, units, factor, digits) {
-    let unit = 0;
-    for (; value >= factor && unit < units.length - 1; unit++)
-        value /= factor;
-    return `${digits && unit ? value.toFixed(digits) : +value.toFixed(2)} ${units[unit]}`;
-}
-
-const size = (bytes, digits = 2) => scaled(bytes, ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"], 1024, digits);
 const duration = ns => scaled(ns, ["ns", "µs", "ms", "s"], 1000, 0);
 const streamName = place => STREAM_NAMES[place.stream] ?? place.stream;
 const when = sample => `line ${count(sample.line)}` + (data.durationNs ? ` (${duration(sample.ns)})` : "");
@@ -49,12 +26,6 @@ function groupName(grouping, group) {
 }
 
 const key = (colour, ...text) => html("span", {}, html("i", {style: `background:${colour}`}), ...text);
-
-function table(headings, rows) {
-    const row = (tag, cells) => html("tr", {}, ...cells.map(cell => html(tag, {}, cell)));
-    return html("div", {class: "scroll"},
-                html("table", {}, row("th", headings), ...rows.map(cells => row("td", cells))));
-}
 
 // One bar, split among parts: [name, value, colour].
 function shares(parts, format) {
@@ -196,22 +167,41 @@ function drawSizes() {
 function describeMoment(moment) {
     const parts = data[view.grouping].map(
         (group, i) => [groupName(view.grouping, group), moment.sample[view.grouping][i] ?? 0, COLOURS[i]]);
-    const blocks = moment.largest.map(
-        block => [size(block.bytes), block.thread, streamName(block), count(block.line)]);
+    const blocks = moment.largest.map(block => [...hasTags ? [describeTag(block.tag)] : [], size(block.bytes),
+                                                block.thread, streamName(block), count(block.line)]);
+    const headings = [...hasTags ? ["Allocated by"] : [], "Largest blocks", "Thread", "Stream", "Line of the log"];
     return [html("p", {}, `${size(moment.sample.live)} in ${counted(moment.blocks, "block")}, at ${when(moment.sample)}.`),
-            ...shares(parts, size), table(["Largest blocks", "Thread", "Stream", "From line"], blocks)];
+            ...shares(parts, size), table(headings, blocks, +hasTags)];
 }
 
-const replaceBody = (id, ...nodes) => byId(id).replaceChildren(byId(id).firstElementChild, ...nodes);
+// The first refusal of the log's own is what a user has come to explain.
+function drawHolders() {
+    const refusal = data.refusals.find(moment => moment.logged);
+    const moment = refusal ?? data.peak;
+    byId("holders").hidden = !hasTags;
+    replaceBody("holders", html("p", {class: "soft"}, `At ${refusal ? "the first refusal" : "the peak"}, ${when(moment.sample)}.`),
+                ...describeHolders(moment.holders));
+    byId("peak-holders").hidden = !hasTags || !refusal;
+    if (refusal)
+        replaceBody("peak-holders", ...describeHolders(data.peak.holders));
+}
 
 function drawRefusals() {
     const wasOpen = [...byId("refusals").querySelectorAll("details")].map(details => details.open);
     const list = data.refusals.map((refusal, i) => html(
-        "details", wasOpen[i] ?? i === 0 ? {open: ""} : {},
+        "details", wasOpen[i] ?? (i === 0 && !(hasTags && refusal.logged)) ? {open: ""} : {},
         html("summary", {}, `Line ${count(refusal.asked.line)}: ${size(refusal.asked.bytes)} was refused ` +
              `${refusal.logged ? "in the log" : "in the replay"}, on thread ${refusal.asked.thread}, ` +
              `with ${size(refusal.sample.live)} live`),
         ...describeMoment(refusal)));
+    // Two hundred flame graphs would be slow to draw at once.
+    for (const [i, details] of hasTags ? list.entries() : []) {
+        const draw = () => details.firstElementChild.after(...describeHolders(data.refusals[i].holders));
+        if (details.open)
+            draw();
+        else
+            details.addEventListener("toggle", draw, {once: true});
+    }
     if (data.refusalCount > list.length)
         list.push(html("p", {class: "soft"}, `These are the first ${list.length} of ${count(data.refusalCount)}.`));
     byId("refusals").hidden = !data.refusalCount;
@@ -251,8 +241,6 @@ function drawGroups(grouping) {
 
 function drawHeading() {
     const peak = data.peak.sample.live;
-    const figure = (name, value, note, kind = "") =>
-        html("div", {class: "figure"}, name, html("b", {class: kind}, value), html("small", {}, note));
     const extent = `${counted(data.rows, "row")} from ${counted(data.threadCount, "thread")}` +
         (data.durationNs ? ` over ${duration(data.durationNs)}` : "");
     document.title = `${data.name}: forebay report`;
@@ -275,9 +263,12 @@ function drawNotes() {
         data.unmatchedFrees && `Left out: ${counted(data.unmatchedFrees, "free")} of blocks from before the log began.`,
         data.missingFrees && `Made up: ${counted(data.missingFrees, "free")} of pointers that were allocated twice.`,
         data.refusals.some(refusal => !refusal.logged) && "Blocks that the replay refused do not count as live.",
+        !hasTags && "To see which code holds the memory, record the trace with option stacks=on, or use labels.",
+        data.sampleBytes > 1 && samplingNote(),
+        data.recordedOptions && `The log was recorded with ${data.recordedOptions}.`,
         `Live bytes are the sizes asked for, and count under the thread and stream that allocated them. Mapped ` +
         `bytes and foreign frees come from a replay by forebay ${data.version} on the simulated device` +
-        (data.options ? `, with ${data.options}.` : ".")];
+        (data.options ? `, with ${data.options}.` : data.followsLog ? ", with the log's options." : ".")];
     byId("notes").append(...notes.filter(Boolean).map(note => html("p", {}, note)));
 }
 
@@ -293,6 +284,7 @@ function drawViews() {
 }
 
 drawHeading();
+drawHolders();
 drawOverflow();
 drawKinds();
 drawGroups("threads");

@@ -3,8 +3,10 @@
 #include "cli/report_facts.h"
 
 #include "base/error.h"
+#include "cli/report_growth.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* One thread or stream. */
 struct member {
@@ -31,6 +33,9 @@ struct gatherer {
     uint64_t wanted_steps[SAMPLES_MOST]; /* rising, with repeats */
     size_t next_wanted;
     struct sample now;
+    struct growth growth;
+    struct breakdown at_peak;
+    bool lacks_memory;
 };
 
 static uint64_t time_since_start(const struct log_file *log, const struct trace_step *step, uint64_t last_ns)
@@ -104,12 +109,14 @@ static bool plan(struct gatherer *self)
         uint64_t live_bytes = trace_steps_totals(steps)->live_bytes;
         time_ns = time_since_start(log, &step, time_ns);
         plan_members(self, &step);
+        self->lacks_memory |= !growth_step(&self->growth, &step, done);
         plan_column(columns, done, log->steps, done, live_bytes);
         if (log->timed)
             plan_column(columns + CHART_COLUMNS, time_ns, log->last_ns - log->first_ns, done, live_bytes);
     }
     progress_clear();
     trace_steps_close(steps);
+    self->lacks_memory |= !growth_finish(&self->growth);
 
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
         self->wanted_steps[2 * i] = columns[i].highest_step;
@@ -123,8 +130,9 @@ static bool plan(struct gatherer *self)
 
 /* ---- The replay ---- */
 
-static void count_block(struct moment *moment, struct block_fact fact)
+static void count_block(struct moment *moment, struct breakdown *breakdown, struct block_fact fact)
 {
+    breakdown_add(breakdown, fact.tag, fact.bytes);
     moment->blocks++;
     size_t at = LARGEST_BLOCKS;
     for (; at > 0 && (!moment->largest[at - 1].line || moment->largest[at - 1].bytes < fact.bytes); at--) {
@@ -135,12 +143,15 @@ static void count_block(struct moment *moment, struct block_fact fact)
         moment->largest[at] = fact;
 }
 
-static void count_live_blocks(const struct gatherer *self, struct moment *moment)
+/* Completes the moment, and clears its breakdown. */
+static void count_live_blocks(struct gatherer *self, struct moment *moment, struct breakdown *breakdown)
 {
     for (uint32_t slot = 0; slot < self->log->totals.slots; slot++) {
         if (self->blocks[slot].fact.line && self->blocks[slot].born_step <= moment->sample.step)
-            count_block(moment, self->blocks[slot].fact);
+            count_block(moment, breakdown, self->blocks[slot].fact);
     }
+    self->lacks_memory |= !breakdown_rank(breakdown, &moment->holders);
+    breakdown_clear(breakdown);
 }
 
 static struct sample sample_now(const struct gatherer *self, forebay_pool *pool)
@@ -152,6 +163,13 @@ static struct sample sample_now(const struct gatherer *self, forebay_pool *pool)
     return sample;
 }
 
+static struct breakdown new_breakdown(const struct gatherer *self)
+{
+    return (struct breakdown){.texts = self->log->texts,
+                              .sample_bytes = trace_texts_sample_bytes(self->log->texts),
+                              .growing = &self->growth.growing};
+}
+
 static void note_refusal(struct gatherer *self, struct block_fact asked, bool logged, forebay_pool *pool)
 {
     uint64_t index = self->facts->refusal_count++;
@@ -159,7 +177,8 @@ static void note_refusal(struct gatherer *self, struct block_fact asked, bool lo
         return;
     struct moment *moment = &self->facts->refusals[index];
     *moment = (struct moment){.sample = sample_now(self, pool), .asked = asked, .logged = logged};
-    count_live_blocks(self, moment);
+    struct breakdown breakdown = new_breakdown(self);
+    count_live_blocks(self, moment, &breakdown);
 }
 
 static void note_overflow(struct gatherer *self, uint64_t bytes)
@@ -192,8 +211,12 @@ static void note_allocation(struct gatherer *self, const struct live_block *bloc
     }
     if (block->overflowed)
         note_overflow(self, bytes);
-    if (self->now.live_bytes > facts->peak.sample.live_bytes)
-        facts->peak = (struct moment){.sample = self->now};
+    if (self->now.live_bytes > facts->peak.sample.live_bytes) {
+        facts->peak.sample = self->now;
+        facts->peak.blocks = 0;
+        memset(facts->peak.largest, 0, sizeof facts->peak.largest);
+        breakdown_clear(&self->at_peak);
+    }
 }
 
 /* A block is counted into the peak when it goes, since a walk at each new peak would take quadratic time. */
@@ -202,7 +225,7 @@ static void note_free(struct gatherer *self, struct live_block *block)
     if (!block->fact.line)
         return;
     if (block->born_step <= self->facts->peak.sample.step)
-        count_block(&self->facts->peak, block->fact);
+        count_block(&self->facts->peak, &self->at_peak, block->fact);
     self->now.live_bytes -= block->fact.bytes;
     self->now.overflow_bytes -= block->overflowed ? block->fact.bytes : 0;
     for (int by = 0; by < GROUPINGS; by++)
@@ -213,7 +236,7 @@ static void note_free(struct gatherer *self, struct live_block *block)
 static void after_step(const struct trace_step *step, bool refused, forebay_pool *pool, void *user)
 {
     struct gatherer *self = user;
-    struct live_block block = {{step->bytes, step->line, step->thread_id, step->handle},
+    struct live_block block = {{step->bytes, step->line, step->thread_id, step->handle, step->tag},
                                self->now.step,
                                {step->thread, step->stream},
                                step->overflowed};
@@ -247,18 +270,24 @@ static forebay_status plan_and_play(struct gatherer *self, const struct options 
 {
     if (!plan(self))
         return FOREBAY_E_IO;
-    struct play_request request = {
-        .options = *options, .label = "playing", .runs = 1, .after_step = after_step, .user = self};
+    struct play_request request = {.options = *options,
+                                   .label = "playing",
+                                   .runs = 1,
+                                   .follows_log = self->facts->follows_log,
+                                   .after_step = after_step,
+                                   .user = self};
     struct play_refusal first_refusal;
+    self->at_peak = new_breakdown(self);
     forebay_status status = play_log(self->log, &request, &self->facts->run, &first_refusal);
-    count_live_blocks(self, &self->facts->peak);
-    return status;
+    count_live_blocks(self, &self->facts->peak, &self->at_peak);
+    return !status && self->lacks_memory ? fail_host_memory() : status;
 }
 
 forebay_status gather_facts(struct log_file *log, const struct options *options, struct facts *facts)
 {
     struct gatherer self = {.log = log,
                             .facts = facts,
+                            .growth = {.texts = log->texts, .last_step = log->last_request},
                             .members = {calloc((size_t)log->totals.threads + 1, sizeof(struct member)),
                                         calloc((size_t)log->totals.streams + 1, sizeof(struct member))},
                             .blocks = calloc((size_t)log->totals.slots + 1, sizeof *self.blocks)};
@@ -267,5 +296,6 @@ forebay_status gather_facts(struct log_file *log, const struct options *options,
     free(self.members[BY_THREAD]);
     free(self.members[BY_STREAM]);
     free(self.blocks);
+    growth_clear(&self.growth);
     return status;
 }

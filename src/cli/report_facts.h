@@ -3,6 +3,7 @@
 #define FOREBAY_CLI_REPORT_FACTS_H
 
 #include "cli/replay_play.h"
+#include "page/breakdown.h"
 
 enum {
     CHART_COLUMNS = 480,
@@ -31,6 +32,7 @@ struct sample {
 
 struct block_fact {
     uint64_t bytes, line, thread_id, handle;
+    struct tag tag;
 };
 
 /* What was live at one step. */
@@ -38,8 +40,9 @@ struct moment {
     struct sample sample;
     uint64_t blocks;
     struct block_fact largest[LARGEST_BLOCKS]; /* falling; unused ones have no line */
-    struct block_fact asked;                   /* at a refusal */
-    bool logged;                               /* the refusal is the log's own, not the replay's */
+    struct rankings holders;
+    struct block_fact asked; /* at a refusal */
+    bool logged;             /* the refusal is the log's own, not the replay's */
 };
 
 struct overflow_facts {
@@ -48,6 +51,7 @@ struct overflow_facts {
 };
 
 struct facts {
+    bool follows_log; /* as in a play_request */
     struct overflow_facts overflow;
     struct group groups[GROUPINGS][GROUPS]; /* highest peak first */
     uint64_t class_counts[SIZE_CLASSES], class_bytes[SIZE_CLASSES];
@@ -59,7 +63,7 @@ struct facts {
     struct play_run run;
 };
 
-/* Plays the log with these options. facts starts as zeros. */
+/* Plays the log with these options. facts starts as zeros, but for follows_log. */
 forebay_status gather_facts(struct log_file *log, const struct options *options, struct facts *facts);
 
 #endif

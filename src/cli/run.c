@@ -1,6 +1,7 @@
 /* forebay run: starts a program with the preload library, and with the options in its environment. */
 #include "cli/run.h"
 #include "cli/commands.h"
+#include "page/dump.h"
 #include "preload/service.h"
 #include "trace/file.h"
 
@@ -73,13 +74,12 @@ static int set_preload(void)
  * that processes which follow one another do not overwrite each other. */
 static int prepare_trace(struct options *options, const char *path)
 {
-    char folder[PATH_MAX] = "";
-    char whole[sizeof options->trace];
-    if (path[0] != '/' && !getcwd(folder, sizeof folder))
-        return run_failure("cannot tell where %s is", path);
-    if (snprintf(whole, sizeof whole, "%s%s%s", folder, *folder ? "/" : "", path) >= (int)sizeof whole)
+    char *whole = options->trace;
+    if (strlen(path) >= sizeof options->trace)
         return usage_error("run", "the name of the trace file is too long");
-    memcpy(options->trace, whole, sizeof whole);
+    memmove(whole, path, strlen(path) + 1);
+    if (trace_file_anchor(whole, "trace"))
+        return usage_error("run", "%s", forebay_last_error());
     errno = strstr(whole, "%p") || getenv(TRACE_KEEP_VARIABLE) ? 0 : trace_file_clear(whole);
     if (errno)
         return run_failure("cannot write the trace file %s", whole);
@@ -88,7 +88,7 @@ static int prepare_trace(struct options *options, const char *path)
 
 static int set_options(const struct options *options)
 {
-    char text[3 * sizeof options->trace];
+    char text[OPTIONS_TEXT_BYTES];
     options_format(options, text, sizeof text);
     return setenv("FOREBAY_CONF", text, 1) == 0 ? 0 : run_failure("cannot set FOREBAY_CONF");
 }
@@ -97,6 +97,8 @@ static int start(struct options *options, const char *trace, char **arguments)
 {
     if (service_objection(options))
         return usage_error("run", "%s", service_objection(options));
+    if (dump_prepare(options->oom_dump))
+        return usage_error("run", "%s", forebay_last_error());
     int status = set_preload();
     if (!status && *trace)
         status = prepare_trace(options, trace);

@@ -125,6 +125,17 @@ struct large *commons_find_large(struct commons *commons, uint64_t address, bool
     return range ? &range->large : NULL;
 }
 
+bool commons_tag_large(struct commons *commons, uint64_t address, const void *owner, struct tag tag)
+{
+    commons_lock(commons);
+    struct range *range = large_starting_at(commons, address);
+    bool found = range && range->large.owner == owner;
+    if (found)
+        range->large.tag = tag;
+    commons_unlock(commons);
+    return found;
+}
+
 void commons_each_large(struct commons *commons, void (*visit)(const struct large *, void *), void *user)
 {
     commons_lock(commons);
@@ -156,20 +167,19 @@ void commons_put_large(struct commons *commons, struct large *large, struct stam
     commons_unlock(commons);
 }
 
-uint64_t commons_free_own(struct commons *commons, uint64_t address, const void *owner, struct clock *clock,
-                          uint64_t *seq)
+struct freed_large commons_free_own(struct commons *commons, uint64_t address, const void *owner,
+                                    struct clock *clock)
 {
-    uint64_t requested_bytes = 0;
+    struct freed_large freed = {0};
     commons_lock(commons);
     struct range *range = large_starting_at(commons, address);
     if (likely(range && range->large.owner == owner && !range->large.uses)) {
-        requested_bytes = range->large.requested_bytes;
         set_live(commons, &range->large, false);
-        *seq = clock_stamp(clock);
-        put(commons, range, (struct stamp){clock, *seq}, NULL);
+        freed = (struct freed_large){range->large.requested_bytes, clock_stamp(clock), range->large.tag};
+        put(commons, range, (struct stamp){clock, freed.seq}, NULL);
     }
     commons_unlock(commons);
-    return requested_bytes;
+    return freed;
 }
 
 static struct range *span_at(const struct commons *commons, uint64_t address)

@@ -10,6 +10,7 @@
 #include "heap/block.h"
 #include "order/stamps.h"
 #include "policy/policy.h"
+#include "tags/tag.h"
 
 struct commons;
 
@@ -42,8 +43,8 @@ struct filter {
     bool any_page; /* even a page that is too large for the request */
 };
 
-/* The record of a large block. While the block is live it is guarded by its owner's lock, and live is written
- * under the commons' lock too. */
+/* The record of a large block. While the block is live it is guarded by its owner's lock, and live and tag
+ * are written under the commons' lock too. */
 struct large {
     bool live;
     uint8_t flags; /* the owner's own */
@@ -51,6 +52,7 @@ struct large {
     struct use *uses;
     uint64_t requested_bytes;
     uint64_t seq; /* its stamp on the owner's clock when it was taken, or 0 */
+    struct tag tag;
 };
 
 struct want {
@@ -97,10 +99,15 @@ void commons_put_large(struct commons *commons, struct large *large, struct stam
  * which cannot happen with the whole of a span. */
 bool commons_put_span(struct commons *commons, struct extent part, struct block *block_after,
                       struct stamp stamp, struct stamp_set *more);
-/* Frees the live block at address if it is owner's and has no uses. Returns its requested size, or 0, and
- * sets *seq to its stamp on clock. */
-uint64_t commons_free_own(struct commons *commons, uint64_t address, const void *owner, struct clock *clock,
-                          uint64_t *seq);
+struct freed_large {
+    uint64_t requested_bytes;
+    uint64_t seq; /* its stamp on the freer's clock */
+    struct tag tag;
+};
+
+/* Frees the live block at address if it is owner's and has no uses; else it returns zeros. */
+struct freed_large commons_free_own(struct commons *commons, uint64_t address, const void *owner,
+                                    struct clock *clock);
 
 /* ---- Finding ---- */
 
@@ -111,6 +118,8 @@ struct block *commons_first_block(struct commons *commons, uint64_t address);
  * the caller holds the lock of *owner. */
 struct large *commons_find_large(struct commons *commons, uint64_t address, bool inside, void **owner);
 void commons_set_live(struct commons *commons, struct large *large, bool live);
+/* False unless a live block of owner's starts at address. */
+bool commons_tag_large(struct commons *commons, uint64_t address, const void *owner, struct tag tag);
 struct extent large_extent(const struct large *large);
 /* The lock is held while visit runs. */
 void commons_each_large(struct commons *commons, void (*visit)(const struct large *, void *), void *user);
@@ -132,8 +141,8 @@ void commons_each_pending(struct commons *commons, void (*visit)(struct clock *,
 
 /* ---- Releasing. Both need the context entered, and neither waits for an event. ---- */
 
-/* Unmaps the addresses that pages have moved from, where their work has ended. It looks at that many at most.
- */
+/* Unmaps the addresses that pages have moved from, where their work has ended. It looks at that many at
+ * most. */
 forebay_status commons_unmap_vacated(struct commons *commons, size_t most, struct stamp_memo *unfinished);
 /* Gives idle pages back to the driver until at most keep_bytes are mapped; with chunks, idle chunks too, for
  * which the driver waits for the whole device. If it is to keep nothing, addresses go too. */
@@ -161,8 +170,8 @@ struct commons_totals {
     uint64_t peak_mapped_bytes;  /* with the external bytes */
     uint64_t mapped_total_bytes; /* all that the two have ever grown by */
     uint64_t pages_moved;
-    /* Memory is on its way back to the commons or the driver, so a request that has just failed may soon fit.
-     */
+    /* Memory is on its way back to the commons or the driver, so a request that has just failed may soon
+     * fit. */
     bool in_transit;
     uint64_t transits; /* that have ended */
 };

@@ -39,23 +39,23 @@ void heap_clear(struct heap *heap)
 {
     table_clear(&heap->table);
     for (size_t i = 0; i < heap->slab_count; i++)
-        host_free(heap->slabs[i], SLAB_RECORDS * sizeof(struct block));
-    host_free(heap->slabs, heap->slab_capacity * sizeof(struct block *));
+        host_free(heap->slabs[i], sizeof(struct slab));
+    host_free(heap->slabs, heap->slab_capacity * sizeof(struct slab *));
     memset(&heap->slabs, 0, sizeof *heap - offsetof(struct heap, slabs));
     heap_init(heap);
 }
 
 static bool add_slab(struct heap *heap)
 {
-    struct block *slab = NULL;
+    struct slab *slab = NULL;
     if (heap->slab_count < UINT32_MAX / SLAB_RECORDS &&
         HOST_RESERVE(heap->slabs, heap->slab_capacity, heap->slab_count + 1))
-        slab = host_alloc(SLAB_RECORDS * sizeof *slab);
+        slab = host_alloc(sizeof *slab);
     if (!slab)
         return false;
     for (unsigned i = SLAB_RECORDS; i-- > 0;) {
-        slab[i].number = (uint32_t)(heap->slab_count * SLAB_RECORDS + i);
-        recycle(heap, &slab[i]);
+        slab->records[i].number = (uint32_t)(heap->slab_count * SLAB_RECORDS + i);
+        recycle(heap, &slab->records[i]);
     }
     heap->slabs[heap->slab_count++] = slab;
     return true;
@@ -69,9 +69,10 @@ static void relink_classes(struct heap *heap, bool by_slot)
         for (uint32_t *link = &cache->top; *link != BARE_SLOT;) {
             uint32_t number = *link - 1;
             struct entry *entry =
-                by_slot ? table_find(&heap->table,
-                                     heap->slabs[number / SLAB_RECORDS][number % SLAB_RECORDS].address)
-                        : &heap->table.entries[*link];
+                by_slot
+                    ? table_find(&heap->table,
+                                 heap->slabs[number / SLAB_RECORDS]->records[number % SLAB_RECORDS].address)
+                    : &heap->table.entries[*link];
             *link = by_slot ? (uint32_t)(entry - heap->table.entries) : entry->record + 1;
             link = &entry->extra;
         }

@@ -10,13 +10,20 @@
 
 #include "heap/bins.h"
 #include "heap/table.h"
+#include "tags/tag.h"
 
 /* One class to each eighth of a power of two below MEDIUM_BYTES, and one above that stays empty. */
 enum { CLASS_STEP_BITS = 3, CLASSES = 81, SLAB_RECORDS = 64 };
 
+/* The tags lie apart from the records, since the usual alloc and free touch no record. */
+struct slab {
+    struct block records[SLAB_RECORDS];
+    struct tag tags[SLAB_RECORDS];
+};
+
 struct heap {
     _Atomic uintptr_t hint; /* table_hint, for prefetching with no lock */
-    struct block **slabs;
+    struct slab **slabs;
     size_t slab_count;
     size_t slab_capacity;
 
@@ -65,9 +72,9 @@ bool heap_make_room(struct heap *heap);
 uint64_t heap_take_from_bins(struct heap *heap, uint64_t bytes, uint64_t requested_bytes, uint64_t alignment);
 
 /* The address of a live block of at least bytes, which may be a quarter or one quantum larger. 0 when no
- * free block fits, or the heap has no room. */
+ * free block fits, or the heap has no room. If the block's entry is at hand, it sets *taken to that. */
 ALWAYS_INLINE uint64_t heap_take(struct heap *heap, uint64_t bytes, uint64_t requested_bytes,
-                                 uint64_t alignment)
+                                 uint64_t alignment, struct entry **taken)
 {
     if (unlikely(bytes >= MEDIUM_BYTES))
         return heap_take_from_bins(heap, bytes, requested_bytes, alignment);
@@ -83,6 +90,7 @@ ALWAYS_INLINE uint64_t heap_take(struct heap *heap, uint64_t bytes, uint64_t req
     cache->room++;
     entry->extra = (uint32_t)requested_bytes;
     entry_set_key(entry, (key & ~(uint64_t)ENTRY_FLAGS) | ENTRY_LIVE | ENTRY_REUSED);
+    *taken = entry;
     return key_address(key);
 }
 
@@ -90,7 +98,13 @@ ALWAYS_INLINE uint64_t heap_take(struct heap *heap, uint64_t bytes, uint64_t req
 
 ALWAYS_INLINE struct block *heap_record(const struct heap *heap, const struct entry *entry)
 {
-    return &heap->slabs[entry->record / SLAB_RECORDS][entry->record % SLAB_RECORDS];
+    return &heap->slabs[entry->record / SLAB_RECORDS]->records[entry->record % SLAB_RECORDS];
+}
+
+/* A place for the heap's user, which the heap neither reads nor clears. */
+ALWAYS_INLINE struct tag *heap_tag(const struct heap *heap, const struct entry *entry)
+{
+    return &heap->slabs[entry->record / SLAB_RECORDS]->tags[entry->record % SLAB_RECORDS];
 }
 
 /* The live block that holds address, or NULL, given the first block of the span that holds it. */

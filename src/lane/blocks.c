@@ -330,6 +330,8 @@ static bool put(struct lanes *lanes, const struct found *found, struct freeing *
     struct pending_free *item = &freeing->item;
     (*(!freer ? &owner->origin_frees : freer == owner ? &owner->own_frees : &owner->lost_frees))++;
     owner->live_bytes -= item->bytes;
+    lane_refund_label(owner, (found->large ? found->large->tag : lane_tag_of(owner, found->entry)).label,
+                      item->bytes);
     if (found->large) {
         uint64_t seq = item->seq ? item->seq : found->large->seq;
         owner->large_bytes -= item->bytes;

@@ -105,18 +105,19 @@ uint64_t lane_accept(struct lane *lane, const struct request *request, const str
  * the next requests would find the caches bare. */
 static uint64_t take_own_memory(struct lane *lane, const struct request *request)
 {
+    struct entry *taken;
     uint64_t address =
-        !heap_has_room(&lane->heap) && lane_make_room(lane) ? lane_take_from_heap(lane, *request) : 0;
+        !heap_has_room(&lane->heap) && lane_make_room(lane) ? lane_take_from_heap(lane, *request, &taken) : 0;
     if (!address) {
         inbox_collect(lane);
-        address = lane_take_from_heap(lane, *request);
+        address = lane_take_from_heap(lane, *request, &taken);
     }
     if (request->bytes >= MEDIUM_BYTES)
         return address;
     if (!address && heap_flush_classes(&lane->heap, request->bytes / 4))
-        address = lane_take_from_heap(lane, *request);
+        address = lane_take_from_heap(lane, *request, &taken);
     if (!address && heap_flush_classes(&lane->heap, 0))
-        address = lane_take_from_heap(lane, *request);
+        address = lane_take_from_heap(lane, *request, &taken);
     return address;
 }
 
@@ -143,8 +144,9 @@ uint64_t lane_refill(struct lane *lane, struct request request)
 
 uint64_t lane_alloc(struct lane *lane, const struct request *request)
 {
+    struct entry *taken;
     lane_lock(lane);
-    uint64_t address = lane_take(lane, *request);
+    uint64_t address = lane_take(lane, *request, &taken);
     lane_unlock(lane);
     return address;
 }
@@ -156,16 +158,17 @@ uint64_t lane_free_unlisted(struct lane *lane, uint64_t address, bool large_too)
     struct lane *owner = owners_find(&lane->lanes->owners, address);
     if (owner)
         return owner == lane ? 0 : queue_foreign_free(lane, owner, address);
-    uint64_t seq = 0;
-    uint64_t requested_bytes =
-        large_too ? commons_free_own(lane->lanes->commons, address, lane, &lane->clock, &seq) : 0;
-    uint64_t live_bytes = round_up(requested_bytes, QUANTUM_BYTES);
-    lane->own_frees += requested_bytes != 0;
+    if (!large_too)
+        return 0;
+    struct freed_large freed = commons_free_own(lane->lanes->commons, address, lane, &lane->clock);
+    uint64_t live_bytes = round_up(freed.requested_bytes, QUANTUM_BYTES);
+    lane->own_frees += freed.requested_bytes != 0;
     lane->live_bytes -= live_bytes;
     lane->large_bytes -= live_bytes;
     lane->credit_bytes -= (int64_t)live_bytes;
-    lane_add_unrecorded(lane, seq, live_bytes);
-    return requested_bytes;
+    lane_add_unrecorded(lane, freed.seq, live_bytes);
+    lane_refund_label(lane, freed.tag.label, live_bytes);
+    return freed.requested_bytes;
 }
 
 /* ---- The budget ---- */

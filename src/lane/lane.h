@@ -14,6 +14,7 @@
 #define FOREBAY_LANE_LANE_H
 
 #include "commons/commons.h"
+#include "tags/labels.h"
 
 struct lane;
 struct lanes; /* all those of one pool */
@@ -22,6 +23,8 @@ struct lanes; /* all those of one pool */
  * NULL when host memory is out. */
 struct lanes *lanes_create(struct commons *commons, struct event_stock *events, bool host_writes_first);
 void lanes_destroy(struct lanes *lanes, bool context_alive);
+/* Before the first alloc. There are LABEL_IDS of them, and they outlive the lanes. */
+void lanes_set_accounts(struct lanes *lanes, struct label_account *accounts);
 /* Each lane works its budget out again at its next free. */
 void lanes_configure(struct lanes *lanes, struct option_size headroom, uint64_t release_threshold_bytes);
 /* From now on every free finds its lane due. */
@@ -33,8 +36,8 @@ struct lane_name {
     forebay_lane_kind kind;
     uint64_t value; /* the thread's serial, the stream's id (its handle under checks=off), the capture's id,
                        or 0 */
-    /* An explicit stream's handle, which may be dead, or a PTDS's thread serial, which is too small for one.
-     */
+    /* An explicit stream's handle, which may be dead, or a PTDS's thread serial, which is too small for
+     * one. */
     uint64_t stream;
     uint64_t id;       /* for statistics */
     struct lane *real; /* of a graph's lane: the stream's own, or the ready lane when that is not known */
@@ -76,12 +79,14 @@ struct want lane_want(struct lane *lane, const struct request *request);
  * out it returns 0, and the grant is still the caller's. */
 uint64_t lane_accept(struct lane *lane, const struct request *request, const struct grant *grant);
 
-/* A block that is not from its stream's own lane remembers which lane that is. NULL when host memory is out.
- */
+/* A block that is not from its stream's own lane remembers which lane that is. NULL when host memory is
+ * out. */
 struct use *use_of_origin(struct lane *origin);
 void use_discard(struct use *use);
 /* Of a block that has just been allocated. It takes over origin, which may be NULL. */
 void lanes_mark_block(struct lanes *lanes, uint64_t address, struct use *origin, bool guarded);
+/* The same, of a block that lane has given. */
+void lane_tag_block(struct lane *lane, uint64_t address, uint64_t requested_bytes, struct tag tag);
 
 /* ---- Live blocks ---- */
 
@@ -129,8 +134,8 @@ bool lane_has_sent_frees(struct lane *lane);
 uint64_t lane_poll_frees(struct lane *lane, struct stamp_memo *unfinished);
 
 /* Of a graph's lane: if is_joined says that all work captured so far comes before the stream's next, lets it
- * reuse the blocks that other streams of the same capture have used. Returns whether there may be some now.
- */
+ * reuse the blocks that other streams of the same capture have used. Returns whether there may be some
+ * now. */
 bool lane_reuse_joined(struct lane *lane, bool (*is_joined)(CUstream), CUstream stream);
 
 /* ---- Taking memory back from lanes ---- */
@@ -176,10 +181,17 @@ void lanes_add_up(struct lanes *lanes, forebay_stats *stats);
 /* Brings the peak of live bytes up to date, if that needs no wait. */
 void lanes_note_peak(struct lanes *lanes);
 void lanes_reset_peaks(struct lanes *lanes);
+/* Brings the labels' live bytes up to date. */
+void lanes_settle_labels(struct lanes *lanes);
+
+struct listed_block {
+    forebay_block_info info;
+    struct tag tag;
+};
 
 /* Both call visit on a snapshot, with no lock held. False when host memory is out. */
 bool lanes_each_lane(struct lanes *lanes, void (*visit)(const forebay_lane_stats *, void *), void *user);
-bool lanes_each_block(struct lanes *lanes, void (*visit)(const forebay_block_info *, void *), void *user);
+bool lanes_each_block(struct lanes *lanes, void (*visit)(struct listed_block *, void *), void *user);
 
 bool lanes_have_live_blocks(struct lanes *lanes);
 /* A graph's callback will still write to its lane. */

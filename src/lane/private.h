@@ -16,6 +16,7 @@ struct use {
 struct lanes {
     struct commons *commons;
     struct event_stock *events;
+    struct label_account *accounts; /* the pool's, by label */
     bool host_writes_first;
     atomic_bool closing;
     atomic_size_t graph_count;
@@ -96,8 +97,8 @@ struct lane *roster_next(struct lanes *lanes, enum activity activity, const stru
 #define EACH_ACTIVE_LANE(name, lanes)                                          \
     for (struct lane * (name) = roster_next(lanes, LANE_ACTIVE, NULL); (name); \
          (name) = roster_next(lanes, LANE_ACTIVE, name))
-/* With the walk's lock. Call it before taking what the lane has, so that a free meanwhile activates it again.
- */
+/* With the walk's lock. Call it before taking what the lane has, so that a free meanwhile activates it
+ * again. */
 void lane_quieten(struct lane *lane);
 /* With the walk's lock and the lane's, of a lane that has been quietened. */
 void lane_strand(struct lane *lane, uint64_t bytes);
@@ -168,6 +169,11 @@ void queue_clear(struct lane *lane);
 
 /* As lane_maintain. */
 bool lane_apply_budget(struct lane *lane);
+
+/* ---- labels.c: with the lane's lock ---- */
+
+/* Takes what the lane has ahead out of its label's account. */
+void lane_settle_label(struct lane *lane);
 
 /* ---- report.c: with the lane's lock ---- */
 

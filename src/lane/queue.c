@@ -156,18 +156,20 @@ static void count_under_lock(_Atomic uint64_t *counter, uint64_t more)
 
 uint64_t queue_foreign_free(struct lane *lane, struct lane *owner, uint64_t address)
 {
-    /* Other cores have both lines, and these let the two misses overlap. Relaxed: a stale hint does no harm.
-     */
+    /* Other cores have both lines, and these let the two misses overlap. Relaxed: a stale hint does no
+     * harm. */
     prefetch_to_write((uintptr_t)&owner->claims);
     table_prefetch(atomic_load_explicit(&owner->heap.hint, memory_order_relaxed), address);
     if (!make_room(lane))
         return 0;
     uint64_t requested_bytes = 0;
+    uint16_t label = 0;
     bool no_memory = false;
     claims_lock(owner);
     struct entry *entry = owner->claims.is_open ? table_find(&owner->heap.table, address) : NULL;
     if (likely(entry && claim(owner, entry, address, BLOCK_HAS_USES | BLOCK_OWNER_USES, &no_memory))) {
         requested_bytes = entry->extra;
+        label = lane_tag_of(owner, entry).label;
         count_under_lock(&owner->claims.freed_blocks, 1);
         count_under_lock(&owner->claims.freed_bytes, round_up(requested_bytes, QUANTUM_BYTES));
     }
@@ -176,6 +178,7 @@ uint64_t queue_foreign_free(struct lane *lane, struct lane *owner, uint64_t addr
         return 0;
     assert(owner->name.kind != FOREBAY_LANE_GRAPH); /* whose blocks all have uses */
     lane->foreign_frees++;
+    lane_refund_label(lane, label, round_up(requested_bytes, QUANTUM_BYTES));
     lane->queued_bytes += round_up(requested_bytes, QUANTUM_BYTES);
     push(lane, (struct pending_free){
                    .owner = owner,

@@ -122,30 +122,33 @@ bool lanes_each_lane(struct lanes *lanes, void (*visit)(const forebay_lane_stats
 }
 
 struct block_list {
-    forebay_block_info *blocks;
+    struct listed_block *blocks;
     size_t count;
     size_t capacity;
     bool whole;
 };
 
-static void add_block(struct block_list *list, const struct lane *owner, uint64_t address, uint64_t bytes)
+static void add_block(struct block_list *list, const struct lane *owner, struct extent block, struct tag tag)
 {
     list->whole = list->whole && HOST_RESERVE(list->blocks, list->capacity, list->count + 1);
     if (list->whole)
-        list->blocks[list->count++] = (forebay_block_info){.size = sizeof(forebay_block_info),
-                                                           .ptr = (void *)(uintptr_t)address,
-                                                           .bytes = bytes,
-                                                           .lane_kind = owner->name.kind,
-                                                           .lane_id = owner->name.id};
+        list->blocks[list->count++] = (struct listed_block){{.size = sizeof(forebay_block_info),
+                                                             .ptr = (void *)(uintptr_t)block.address,
+                                                             .bytes = block.bytes,
+                                                             .lane_kind = owner->name.kind,
+                                                             .lane_id = owner->name.id,
+                                                             .label = label_text(tag.label)},
+                                                            tag};
 }
 
 static void add_large(const struct large *large, void *list)
 {
-    add_block(list, large->owner, large_extent(large).address, large->requested_bytes);
+    add_block(list, large->owner, (struct extent){large_extent(large).address, large->requested_bytes},
+              large->tag);
 }
 
 /* Everything is read before the first visit, since freeing a destroyed pool's last block ends the pool. */
-bool lanes_each_block(struct lanes *lanes, void (*visit)(const forebay_block_info *, void *), void *user)
+bool lanes_each_block(struct lanes *lanes, void (*visit)(struct listed_block *, void *), void *user)
 {
     struct block_list list = {.whole = true};
     mutex_lock(&lanes->walk_lock);
@@ -154,7 +157,8 @@ bool lanes_each_block(struct lanes *lanes, void (*visit)(const forebay_block_inf
         lane_lock(lane);
         EACH_ENTRY (entry, &lane->heap.table)
             if (entry_key(entry) & ENTRY_LIVE)
-                add_block(&list, lane, key_address(entry_key(entry)), entry->extra);
+                add_block(&list, lane, (struct extent){key_address(entry_key(entry)), entry->extra},
+                          lane_tag_of(lane, entry));
         lane_unlock(lane);
     }
     mutex_unlock(&lanes->walk_lock);

@@ -231,6 +231,7 @@ static void retire(struct lanes *lanes, struct lane *lane)
         atomic_fetch_sub(&lane->name.real->references, 1);
 
     lane_report(lane);
+    lane_settle_label(lane);
     lane_add_counts(lane, &lanes->retired);
     lanes->peak_live_bytes = max_u64(lanes->peak_live_bytes, lane->peak_live_bytes);
     clock_finish(&lane->clock, atomic_load(&lane->clock.next));

@@ -12,6 +12,7 @@
 struct observer {
     struct trace_writer *trace;
     struct checks *checks;
+    _Atomic uint16_t options; /* their number in the trace */
 };
 
 void observer_adapt_options(struct options *options)
@@ -28,7 +29,7 @@ forebay_status observer_create(const struct options *options, const struct conte
     *observer = NULL;
     forebay_status status = checks_create(options, context, &parts.checks);
     if (status == FOREBAY_OK && options->trace[0])
-        status = trace_writer_open(options->trace, options_overflow(options), &parts.trace);
+        status = trace_writer_open(options->trace, &parts.trace);
     if (status == FOREBAY_OK && (parts.trace || parts.checks)) {
         *observer = host_alloc(sizeof parts);
         if (*observer) {
@@ -56,11 +57,24 @@ uint64_t observer_guard_bytes(const struct observer *observer)
     return observer && observer->checks ? GUARD_BYTES : 0;
 }
 
-bool observe_alloc(struct observer *observer, const struct observed *call)
+void observe_options(struct observer *observer, const struct options *options, int device,
+                     uint64_t device_bytes)
+{
+    if (observer && observer->trace)
+        atomic_store(&observer->options, trace_number_options(options, device, device_bytes));
+}
+
+static void trace(struct observer *observer, enum trace_action action, const struct observed *call)
 {
     if (observer->trace)
-        trace_write(observer->trace, TRACE_ALLOCATE, call->address, call->bytes, call->stream,
-                    call->overflowed);
+        trace_write(observer->trace,
+                    &(struct trace_call){action, call->address, call->bytes, call->stream, call->overflowed,
+                                         call->tag, atomic_load(&observer->options)});
+}
+
+bool observe_alloc(struct observer *observer, const struct observed *call)
+{
+    trace(observer, TRACE_ALLOCATE, call);
     if (observer->checks)
         process_may_wait();
     return observer->checks && call->bytes && checks_alloc(observer->checks, call);
@@ -68,16 +82,13 @@ bool observe_alloc(struct observer *observer, const struct observed *call)
 
 void observe_refusal(struct observer *observer, const struct observed *call)
 {
-    if (!observer->trace)
-        return;
-    trace_write(observer->trace, TRACE_FAILURE, 0, call->bytes, call->stream, call->overflowed);
-    trace_writer_flush(observer->trace); /* many programs abort next */
+    trace(observer, TRACE_FAILURE, call);
+    observe_flush(observer); /* many programs abort next */
 }
 
 forebay_status observe_free(struct observer *observer, const struct observed *call)
 {
-    if (observer->trace)
-        trace_write(observer->trace, TRACE_FREE, call->address, call->bytes, call->stream, call->overflowed);
+    trace(observer, TRACE_FREE, call);
     if (observer->checks)
         process_may_wait();
     return observer->checks ? checks_free(observer->checks, call) : FOREBAY_OK;

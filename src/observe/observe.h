@@ -6,6 +6,7 @@
 
 #include "base/options.h"
 #include "driver/context.h"
+#include "tags/tag.h"
 
 struct observer;
 
@@ -14,6 +15,7 @@ struct observed {
     uint64_t address;
     uint64_t bytes;        /* as requested */
     forebay_stream stream; /* as named, never 0; FOREBAY_STREAM_ALL for a ready-now allocation */
+    struct tag tag;        /* zeros on a free */
     bool capturing;        /* the stream is capturing */
     bool overflowed;       /* the block lies in host memory, under option overflow */
     bool guarded;          /* free: what observe_alloc answered for this block */
@@ -28,6 +30,10 @@ void observer_adapt_options(struct options *options);
 forebay_status observer_create(const struct options *options, const struct context *context,
                                struct observer **observer);
 void observer_destroy(struct observer *observer);
+
+/* Before the first call, and whenever the options change: says what the trace is to record of them. */
+void observe_options(struct observer *observer, const struct options *options, int device,
+                     uint64_t device_bytes);
 
 bool observer_only_traces(const struct observer *observer);
 

@@ -5,10 +5,13 @@
 
 #define MAX_ALIGNMENT (2 * MIB)
 
+/* Where the public call that holds this will return to. */
+#define CALLER __builtin_return_address(0)
+
 /* stream may be FOREBAY_STREAM_ALL, which asks for a ready-now block. */
 static NOINLINE forebay_status alloc_carefully(forebay_pool *pool, size_t bytes, size_t alignment,
                                                forebay_stream stream, struct device_source *source,
-                                               void **ptr)
+                                               void **ptr, struct tag tag)
 {
     if (!ptr)
         return fail(FOREBAY_E_INVALID, "the place for the block's address is NULL");
@@ -26,12 +29,13 @@ static NOINLINE forebay_status alloc_carefully(forebay_pool *pool, size_t bytes,
     struct request request = {bytes, round_up(bytes, QUANTUM_BYTES) + observer_guard_bytes(pool->observer),
                               max_u64(alignment, QUANTUM_BYTES)};
     return attempt_to_the_end(
-        pool, &(struct attempt){.request = request, .stream = stream, .ptr = ptr, .source = source});
+        pool,
+        &(struct attempt){.request = request, .stream = stream, .ptr = ptr, .tag = tag, .source = source});
 }
 
 /* What is sometimes left to do after the fast path. Unlocks the lane. */
 static NOINLINE forebay_status finish_alloc(forebay_pool *pool, struct lane *lane, forebay_stream stream,
-                                            const void *ptr, size_t bytes)
+                                            const void *ptr, size_t bytes, struct tag tag)
 {
     struct call call;
     if (lane_is_asked(lane)) {
@@ -42,41 +46,70 @@ static NOINLINE forebay_status finish_alloc(forebay_pool *pool, struct lane *lan
         lane_unlock(lane);
     }
     if (pool->observer)
-        observe_alloc(
-            pool->observer,
-            &(struct observed){.address = (uintptr_t)ptr, .bytes = bytes, .stream = driver_stream(stream)});
+        observe_alloc(pool->observer, &(struct observed){.address = (uintptr_t)ptr,
+                                                         .bytes = bytes,
+                                                         .stream = driver_stream(stream),
+                                                         .tag = tag});
     return FOREBAY_OK;
 }
 
 static NOINLINE forebay_status alloc_off_fast_path(forebay_pool *pool, size_t bytes, size_t alignment,
-                                                   forebay_stream stream, void **ptr)
+                                                   forebay_stream stream, void **ptr, struct tag tag)
 {
     if (stream != FOREBAY_STREAM_ORIGIN && stream != FOREBAY_STREAM_ALL)
-        return alloc_carefully(pool, bytes, alignment, stream, NULL, ptr);
+        return alloc_carefully(pool, bytes, alignment, stream, NULL, ptr, tag);
     if (ptr)
         *ptr = NULL;
     return fail(FOREBAY_E_INVALID, "FOREBAY_STREAM_ORIGIN and FOREBAY_STREAM_ALL are for forebay_free only");
 }
 
-ALWAYS_INLINE forebay_status alloc(forebay_pool *pool, size_t bytes, size_t alignment, forebay_stream stream,
-                                   void **ptr)
+/* The fast path. Where tag is zeros, the compiler leaves out all that has to do with it. */
+ALWAYS_INLINE forebay_status alloc_with(struct thread *self, forebay_pool *pool, size_t bytes,
+                                        size_t alignment, forebay_stream stream, void **ptr, struct tag tag)
 {
-    struct lane *lane = likely(pool && ptr && bytes - 1 < MAX_BLOCK_BYTES)
-                            ? streams_lock_lane(thread_self(), &pool->streams, stream)
-                            : NULL;
+    struct lane *lane = streams_lock_lane(self, &pool->streams, stream);
     if (likely(lane)) {
+        struct entry *entry = NULL;
         uint64_t address =
-            lane_take(lane, (struct request){bytes, round_up(bytes, QUANTUM_BYTES), alignment});
+            lane_take(lane, (struct request){bytes, round_up(bytes, QUANTUM_BYTES), alignment}, &entry);
         if (likely(address)) {
             *ptr = (void *)(uintptr_t)address;
+            if (tag.thread)
+                lane_tag(lane, address, entry, bytes, tag);
             if (unlikely(lane_is_asked(lane) || pool->observer))
-                return finish_alloc(pool, lane, stream, *ptr, bytes);
+                return finish_alloc(pool, lane, stream, *ptr, bytes, tag);
             lane_unlock(lane);
             return FOREBAY_OK;
         }
         lane_unlock(lane);
     }
-    return alloc_off_fast_path(pool, bytes, alignment, stream, ptr);
+    return alloc_off_fast_path(pool, bytes, alignment, stream, ptr, tag);
+}
+
+static NOINLINE forebay_status alloc_labelled(struct thread *self, forebay_pool *pool, size_t bytes,
+                                              size_t alignment, forebay_stream stream, void **ptr)
+{
+    return alloc_with(self, pool, bytes, alignment, stream, ptr, thread_plain_tag(self));
+}
+
+static NOINLINE forebay_status alloc_sampled(forebay_pool *pool, size_t bytes, size_t alignment,
+                                             forebay_stream stream, void **ptr, const void *caller)
+{
+    return alloc_with(thread_self(), pool, bytes, alignment, stream, ptr,
+                      thread_tag(bytes, pool->sample_bytes, caller));
+}
+
+ALWAYS_INLINE forebay_status alloc(forebay_pool *pool, size_t bytes, size_t alignment, forebay_stream stream,
+                                   void **ptr)
+{
+    if (unlikely(!pool || !ptr || bytes - 1 >= MAX_BLOCK_BYTES))
+        return alloc_off_fast_path(pool, bytes, alignment, stream, ptr, (struct tag){0});
+    if (unlikely(pool->sample_bytes))
+        return alloc_sampled(pool, bytes, alignment, stream, ptr, CALLER);
+    struct thread *self = thread_self();
+    if (unlikely(thread_plain_tag(self).label))
+        return alloc_labelled(self, pool, bytes, alignment, stream, ptr);
+    return alloc_with(self, pool, bytes, alignment, stream, ptr, (struct tag){0});
 }
 
 forebay_status forebay_alloc(forebay_pool *pool, size_t bytes, forebay_stream stream, void **ptr)
@@ -89,16 +122,23 @@ forebay_status forebay_alloc_aligned(forebay_pool *pool, size_t bytes, size_t al
 {
     return likely(alignment <= MAX_ALIGNMENT && !(alignment & (alignment - 1)))
                ? alloc(pool, bytes, max_u64(alignment, QUANTUM_BYTES), stream, ptr)
-               : alloc_off_fast_path(pool, bytes, alignment, stream, ptr);
+               : alloc_off_fast_path(pool, bytes, alignment, stream, ptr, (struct tag){0});
+}
+
+struct tag pool_next_tag(uint64_t bytes, uint64_t sample_bytes, const void *caller)
+{
+    return thread_tag(bytes, sample_bytes, caller);
 }
 
 forebay_status forebay_alloc_ready(forebay_pool *pool, size_t bytes, size_t alignment, void **ptr)
 {
-    return alloc_carefully(pool, bytes, alignment, FOREBAY_STREAM_ALL, NULL, ptr);
+    struct tag tag = pool_next_tag(bytes, pool ? pool->sample_bytes : 0, CALLER);
+    return alloc_carefully(pool, bytes, alignment, FOREBAY_STREAM_ALL, NULL, ptr, tag);
 }
 
 forebay_status pool_alloc_from(forebay_pool *pool, struct device_source *source, size_t bytes,
                                size_t alignment, void **ptr)
 {
-    return alloc_carefully(pool, bytes, alignment, FOREBAY_STREAM_ALL, source, ptr);
+    struct tag tag = source ? source->tag : pool_next_tag(bytes, pool->sample_bytes, CALLER);
+    return alloc_carefully(pool, bytes, alignment, FOREBAY_STREAM_ALL, source, ptr, tag);
 }

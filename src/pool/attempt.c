@@ -13,8 +13,8 @@ static forebay_status alloc_in_call(forebay_pool *pool, struct call *call, const
     struct lane *lane = ready ? streams_ready_lane(&pool->streams) : call->lane;
     struct lane *origin = name->real ? name->real : call->lane;
     struct use *use = origin == lane ? NULL : use_of_origin(origin);
-    /* A default stream under another context may mean either context's, so a pinned block has both origins.
-     */
+    /* A default stream under another context may mean either context's, so a pinned block has both
+     * origins. */
     bool has_two = call->guest && call->guest_lane;
     struct use *guest_use = has_two ? use_of_origin(call->guest_lane) : NULL;
 
@@ -27,11 +27,14 @@ static forebay_status alloc_in_call(forebay_pool *pool, struct call *call, const
         use_discard(guest_use);
         return status;
     }
+    if (attempt->tag.thread)
+        lane_tag_block(lane, address, request->requested_bytes, attempt->tag);
     if (call->can_queue && clock_is_asked(lane_clock(call->lane)))
         pool_maintain(pool, call);
     struct observed seen = {.address = address,
                             .bytes = request->requested_bytes,
                             .stream = call->stream,
+                            .tag = attempt->tag,
                             .capturing = call_is_out_of_reach(call),
                             .overflowed = pool->parent != NULL};
     bool guarded = pool->observer && observe_alloc(pool->observer, &seen);

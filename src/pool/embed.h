@@ -4,6 +4,7 @@
 #define FOREBAY_POOL_EMBED_H
 
 #include "driver/context.h"
+#include "page/dump.h"
 
 const struct context *pool_context(const forebay_pool *pool);
 forebay_backing pool_backing(const forebay_pool *pool);
@@ -39,12 +40,24 @@ void pool_trim_device(forebay_pool *pool);
 /* Requests that wait for memory fail with FOREBAY_E_SHUTDOWN, now and from now on. */
 void pool_stop_waiting(forebay_pool *pool);
 
+/* The tag for the calling thread's next block, in any pool or none. See stacks_sample; sample_bytes may be
+ * 0. */
+struct tag pool_next_tag(uint64_t bytes, uint64_t sample_bytes, const void *caller);
+/* forebay_label_push, or with NULL forebay_label_pop, for this copy of the library alone. */
+bool pool_change_label(const char *name);
+/* The preload library has its own copy, and exports that call under this name. */
+#define PRELOAD_LABEL_CALL "forebay_preload_change_label"
+
+/* Adds the pool's live blocks. False when host memory is out. */
+bool pool_add_to_dump(forebay_pool *pool, struct dump *dump);
+
 /* ---- Device memory that is not the pool's own, under the pool's options wait and overflow ---- */
 
 struct device_source {
     /* One try. If the request may overflow, it should keep within pool_bytes_before_overflow. */
     forebay_status (*alloc)(struct device_source *source, forebay_pool *pool, size_t bytes, bool may_overflow,
                             void **ptr);
+    struct tag tag; /* of the request */
 };
 
 /* The most that a source with mapped_bytes may map for a request that could overflow instead. */

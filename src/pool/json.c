@@ -1,13 +1,14 @@
 /* The statistics as JSON. A key is the name of its field in forebay.h. */
 #include "base/error.h"
 #include "base/text.h"
+#include "pool/fields.h"
 #include "pool/pool.h"
 
 #include <inttypes.h>
 
 #define PUT_FIELD(json, record, field) text_put(json, ", \"" #field "\": %" PRIu64, (record)->field)
 
-struct lane_list {
+struct list {
     struct text *json;
     size_t count;
 };
@@ -15,7 +16,7 @@ struct lane_list {
 static void put_lane(const forebay_lane_stats *lane, void *user)
 {
     static const char *const kinds[] = {"legacy", "per_thread", "explicit", "graph", "ready"};
-    struct lane_list *list = user;
+    struct list *list = user;
     struct text *json = list->json;
     text_put(json, "%s{\"kind\": \"%s\", \"closed\": %s, \"overflow\": %s", list->count++ ? ", " : "",
              kinds[lane->kind], lane->closed ? "true" : "false", lane->overflow ? "true" : "false");
@@ -32,53 +33,24 @@ static void put_lane(const forebay_lane_stats *lane, void *user)
     text_put(json, "}");
 }
 
+static void put_label(const forebay_label_stats *label, void *user)
+{
+    struct list *list = user;
+    struct text *json = list->json;
+    text_put(json, "%s{\"label\": \"", list->count++ ? ", " : "");
+    for (const unsigned char *at = (const unsigned char *)label->label; *at; at++)
+        text_put(json, *at < ' ' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
+    text_put(json, "\"");
+    PUT_FIELD(json, label, live_bytes);
+    PUT_FIELD(json, label, peak_live_bytes);
+    text_put(json, "}");
+}
+
 static void put_stats(struct text *json, const forebay_stats *stats)
 {
-    static const char *const backings[] = {"virtual", "plain", "pinned", "managed"};
-    text_put(json, "\"device\": %" PRId32 ", \"backing\": \"%s\"", stats->device, backings[stats->backing]);
-    PUT_FIELD(json, stats, limit_bytes);
-    PUT_FIELD(json, stats, page_bytes);
-    PUT_FIELD(json, stats, live_bytes);
-    PUT_FIELD(json, stats, live_blocks);
-    PUT_FIELD(json, stats, peak_live_bytes);
-    PUT_FIELD(json, stats, peak_held_bytes);
-    PUT_FIELD(json, stats, mapped_bytes);
-    PUT_FIELD(json, stats, peak_mapped_bytes);
-    PUT_FIELD(json, stats, cached_bytes);
-    PUT_FIELD(json, stats, host_bytes);
-    PUT_FIELD(json, stats, lanes);
-    PUT_FIELD(json, stats, allocs);
-    PUT_FIELD(json, stats, frees);
-    PUT_FIELD(json, stats, refusals);
-    PUT_FIELD(json, stats, legacy_calls);
-    PUT_FIELD(json, stats, per_thread_calls);
-    PUT_FIELD(json, stats, explicit_calls);
-    PUT_FIELD(json, stats, capture_calls);
-    PUT_FIELD(json, stats, streamless_calls);
-    PUT_FIELD(json, stats, foreign_frees);
-    PUT_FIELD(json, stats, misses);
-    PUT_FIELD(json, stats, records);
-    PUT_FIELD(json, stats, waits);
-    PUT_FIELD(json, stats, host_waits);
-    PUT_FIELD(json, stats, pages_moved);
-    PUT_FIELD(json, stats, legacy_fences);
-    PUT_FIELD(json, stats, context_fences);
-    PUT_FIELD(json, stats, overflow_limit_bytes);
-    PUT_FIELD(json, stats, overflow_live_bytes);
-    PUT_FIELD(json, stats, overflow_peak_live_bytes);
-    PUT_FIELD(json, stats, overflow_mapped_bytes);
-    PUT_FIELD(json, stats, overflow_peak_mapped_bytes);
-    PUT_FIELD(json, stats, overflow_allocs);
-    PUT_FIELD(json, stats, overflow_total_bytes);
-    PUT_FIELD(json, stats, overflow_first_ns);
-    PUT_FIELD(json, stats, overflow_last_ns);
-    PUT_FIELD(json, stats, memory_waits);
-    PUT_FIELD(json, stats, memory_wait_ns);
-    PUT_FIELD(json, stats, memory_timeouts);
-    PUT_FIELD(json, stats, deadlocks);
-    PUT_FIELD(json, stats, external_bytes);
-    PUT_FIELD(json, stats, mapped_total_bytes);
-    PUT_FIELD(json, stats, device_bytes);
+    text_put(json, "\"device\": %" PRId32 ", \"backing\": \"%s\"", stats->device, stats_backing_name(stats));
+    for (size_t i = 0; stats_field(i); i++)
+        text_put(json, ", \"%s\": %" PRIu64, stats_field(i)->name, stats_value(stats, stats_field(i)));
 }
 
 forebay_status forebay_pool_stats_json(forebay_pool *pool, char *text, size_t capacity, size_t *length)
@@ -97,7 +69,10 @@ forebay_status forebay_pool_stats_json(forebay_pool *pool, char *text, size_t ca
     text_put(&json, "{");
     put_stats(&json, &stats);
     text_put(&json, ", \"largest_fit_bytes\": %zu, \"lane_stats\": [", largest_fit_bytes);
-    status = forebay_pool_lanes(pool, put_lane, &(struct lane_list){.json = &json});
+    status = forebay_pool_lanes(pool, put_lane, &(struct list){.json = &json});
+    text_put(&json, "], \"label_stats\": [");
+    if (status == FOREBAY_OK)
+        status = forebay_pool_labels(pool, put_label, &(struct list){.json = &json});
     text_put(&json, "]}");
     if (status != FOREBAY_OK && capacity)
         text[0] = '\0';

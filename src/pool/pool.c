@@ -1,19 +1,11 @@
-/* Making a pool from its options, beginning a call on it, and taking it apart. */
+/* Making a pool from its options, and taking it apart. */
 #include "pool/pool.h"
 
 #include "base/error.h"
 #include "base/host.h"
 #include "base/machine.h"
-#include "base/process.h"
 
-forebay_status pool_check(const forebay_pool *pool)
-{
-    if (!pool)
-        return fail(FOREBAY_E_INVALID, "the pool is NULL");
-    if (process_is_over())
-        return fail(FOREBAY_E_SHUTDOWN, "CUDA cannot be used after main has returned, or in a forked child");
-    return FOREBAY_OK;
-}
+#define ACCOUNTS_BYTES (LABEL_IDS * sizeof(struct label_account))
 
 static void tell_observer(void *observer, struct extent region, bool added)
 {
@@ -26,6 +18,7 @@ static forebay_pool *new_pool(const struct options *options, const struct contex
     if (pool) {
         streams_init(&pool->streams, context, options);
         pool->settings_lock = (struct mutex)MUTEX_OF_RANK(RANK_SETTINGS);
+        pool->dump_lock = (struct mutex)MUTEX_OF_RANK(RANK_DUMP);
         pool->wait_ns = options->wait;
     }
     return pool;
@@ -73,9 +66,18 @@ static forebay_status make_overflow(forebay_pool *pool, const struct options *gi
 static forebay_status set_up(forebay_pool *pool, struct options *options, const struct context *context)
 {
     observer_adapt_options(options);
-    forebay_status status = make_parts(pool, options);
+    pool->dump_is_due = options->oom_dump[0];
+    forebay_status status = dump_prepare(options->oom_dump);
+    if (!status)
+        status = make_parts(pool, options);
     if (status)
         return status;
+    pool->sample_bytes = options_sample_bytes(options, pool->facts.device_bytes);
+    options->stacks =
+        pool->sample_bytes ? pool->sample_bytes : STACKS_OFF; /* whatever becomes of the limit */
+    pool->accounts = host_alloc(ACCOUNTS_BYTES);
+    if (!pool->accounts)
+        return fail_host_memory();
     uint64_t initial_bytes = option_size_bytes(options->initial, pool->facts.device_bytes, 0);
     uint64_t limit_bytes = option_size_bytes(options->limit, pool->facts.device_bytes, UINT64_MAX);
     if (initial_bytes > limit_bytes)
@@ -87,9 +89,11 @@ static forebay_status set_up(forebay_pool *pool, struct options *options, const 
         status = observer_create(options, context, &pool->observer);
     if (status)
         return status;
+    pool->options = *options;
     pool_apply_settings(pool, options);
     EACH_TIER (tier, pool) {
         tier->observer = pool->observer;
+        lanes_set_accounts(tier->lanes, pool->accounts);
         backing_watch(tier->backing, tell_observer, pool->observer);
         streams_set_flag(&tier->streams, SLOW_OBSERVED,
                          pool->observer && !observer_only_traces(pool->observer));
@@ -130,6 +134,7 @@ void pool_unmake(forebay_pool *pool)
         backing_destroy(pool->backing, context_alive);
     if (!pool->parent)
         observer_destroy(pool->observer);
+    host_free(pool->accounts, ACCOUNTS_BYTES);
     host_free(pool, sizeof *pool);
 }
 
@@ -138,34 +143,4 @@ void pool_release_lost(forebay_pool *pool)
     reclaim_release_lost(pool->reclaim);
     EACH_TIER (tier, pool)
         backing_drop_lost_chunks(tier->backing);
-}
-
-/* A free on FOREBAY_STREAM_ORIGIN joins a capture only if its tier has seen that capture, so both see each.
- */
-forebay_status pool_begin_call(forebay_pool *pool, struct call *call, forebay_stream stream)
-{
-    struct call other_call;
-    forebay_pool *other = pool->parent ? pool->parent : pool->overflow;
-    forebay_status status = call_begin(call, &pool->streams, stream);
-    if (status || !other || !call->capturing)
-        return status;
-    status = call_begin(&other_call, &other->streams, stream);
-    call_end(status ? call : &other_call);
-    return status;
-}
-
-/* The poll comes before the record, since it is the batch before that may be done by now. */
-void pool_maintain(forebay_pool *pool, struct call *call)
-{
-    if (lane_has_sent_frees(call->lane) && !call_enter(call))
-        lane_poll_frees(call->lane, &(struct stamp_memo){0});
-    if (!lane_maintain(call->lane))
-        return;
-    if (call->stream != FOREBAY_STREAM_ALL) {
-        call_record(call);
-    } else if (!call_enter(call)) {
-        process_may_wait();
-        streams_fence_frees_on_all(&pool->streams);
-    }
-    reclaim_release_idle(pool->reclaim, atomic_load(&pool->release_threshold_bytes));
 }

@@ -6,7 +6,13 @@ void pool_apply_settings(forebay_pool *pool, const struct options *options)
 {
     uint64_t threshold_bytes =
         option_size_bytes(options->release_threshold, pool->facts.device_bytes, UINT64_MAX);
-    pool->headroom = options->headroom;
+    pool->options.headroom = options->headroom;
+    pool->options.release_threshold = options->release_threshold;
+    uint64_t limit_bytes = commons_limit_bytes(pool->commons);
+    pool->options.limit = (struct option_size){.unit = limit_bytes == UINT64_MAX ? SIZE_UNSET : SIZE_BYTES,
+                                               .bytes = limit_bytes};
+    observe_options(pool->observer, &pool->options, streams_context(&pool->streams)->device,
+                    pool->facts.device_bytes);
     EACH_TIER (tier, pool) {
         atomic_store(&tier->release_threshold_bytes, threshold_bytes);
         lanes_configure(tier->lanes, options->headroom, threshold_bytes);
@@ -38,10 +44,8 @@ forebay_status forebay_pool_configure(forebay_pool *pool, const char *text)
         return status;
     options_default(&options);
     mutex_lock(&pool->settings_lock);
-    uint64_t threshold_bytes = atomic_load(&pool->release_threshold_bytes);
-    if (threshold_bytes != UINT64_MAX)
-        options.release_threshold = (struct option_size){.unit = SIZE_BYTES, .bytes = threshold_bytes};
-    options.headroom = pool->headroom;
+    options.release_threshold = pool->options.release_threshold;
+    options.headroom = pool->options.headroom;
     options.fail_nth = UINT64_MAX; /* leaves a countdown running */
     status = options_parse_changes(&options, text);
     if (!status)

@@ -7,8 +7,6 @@
 
 #include <stdio.h>
 
-enum { MESSAGE_BYTES = 1024 };
-
 static _Thread_local bool in_handler;
 
 struct shortage {
@@ -174,10 +172,12 @@ static void refuse(const struct shortage *shortage, forebay_status status)
     forebay_pool *pool = shortage->pool;
     const struct attempt *attempt = shortage->attempt;
     explain(shortage, status);
+    pool_explain_holders(pool, status);
     atomic_fetch_add(&pool->refusals, 1);
     if (pool->observer)
         observe_refusal(pool->observer, &(struct observed){.bytes = attempt->request.requested_bytes,
-                                                           .stream = driver_stream(attempt->stream)});
+                                                           .stream = driver_stream(attempt->stream),
+                                                           .tag = attempt->tag});
 }
 
 static forebay_status anywhere(struct shortage *shortage)

@@ -1,5 +1,5 @@
-/* The calls that read a pool. Apart from forebay_pool_largest_fit, they change nothing that the pool acts on.
- */
+/* The calls that read a pool. Apart from forebay_pool_largest_fit, they change nothing that the pool acts
+ * on. */
 #include "base/error.h"
 #include "base/host.h"
 #include "base/process.h"
@@ -80,6 +80,7 @@ forebay_status forebay_pool_reset_peaks(forebay_pool *pool)
         commons_reset_peaks(tier->commons);
     }
     atomic_store(&pool->peak_of_both_bytes, 0);
+    pool_reset_label_peaks(pool);
     return FOREBAY_OK;
 }
 
@@ -104,17 +105,10 @@ forebay_status forebay_pool_largest_fit(forebay_pool *pool, size_t *bytes)
                  : fail(FOREBAY_E_INVALID, "the place for the size is NULL");
 }
 
-static forebay_status check_walk(const forebay_pool *pool, bool has_visit)
-{
-    if (!pool || process_is_forked())
-        return pool_check(pool);
-    return has_visit ? FOREBAY_OK : fail(FOREBAY_E_INVALID, "the function to call is NULL");
-}
-
 /* The caller's function, for the records of the overflow, which do not know that they are. */
 struct overflow_visit {
     void (*lane)(const forebay_lane_stats *, void *);
-    void (*block)(const forebay_block_info *, void *);
+    void (*block)(struct listed_block *, void *);
     void *user;
 };
 
@@ -126,19 +120,18 @@ static void visit_overflow_lane(const forebay_lane_stats *lane, void *argument)
     visit->lane(&marked, visit->user);
 }
 
-static void visit_overflow_block(const forebay_block_info *block, void *argument)
+static void visit_overflow_block(struct listed_block *block, void *argument)
 {
     const struct overflow_visit *visit = argument;
-    forebay_block_info marked = *block;
-    marked.overflow = true;
-    visit->block(&marked, visit->user);
+    block->info.overflow = true;
+    visit->block(block, visit->user);
 }
 
 forebay_status forebay_pool_lanes(forebay_pool *pool, void (*visit)(const forebay_lane_stats *, void *),
                                   void *user)
 {
     struct overflow_visit marking = {.lane = visit, .user = user};
-    forebay_status status = check_walk(pool, visit != NULL);
+    forebay_status status = pool_check_walk(pool, visit != NULL);
     if (status)
         return status;
     forebay_pool *host = pool->overflow;
@@ -149,18 +142,32 @@ forebay_status forebay_pool_lanes(forebay_pool *pool, void (*visit)(const foreba
 
 /* A visit may free the last block of a destroyed pool, which ends the pool. So the overflow's blocks, which
  * would prevent that, are visited only if there were some beforehand. */
-forebay_status forebay_pool_blocks(forebay_pool *pool, void (*visit)(const forebay_block_info *, void *),
-                                   void *user)
+forebay_status pool_each_block(forebay_pool *pool, void (*visit)(struct listed_block *, void *), void *user)
 {
     struct overflow_visit marking = {.block = visit, .user = user};
-    forebay_status status = check_walk(pool, visit != NULL);
-    if (status)
-        return status;
     forebay_pool *host =
         pool->overflow && lanes_have_live_blocks(pool->overflow->lanes) ? pool->overflow : NULL;
     bool whole = lanes_each_block(pool->lanes, visit, user) &&
                  (!host || lanes_each_block(host->lanes, visit_overflow_block, &marking));
     return whole ? FOREBAY_OK : fail_host_memory();
+}
+
+struct public_visit {
+    void (*visit)(const forebay_block_info *, void *);
+    void *user;
+};
+
+static void visit_in_public(struct listed_block *block, void *argument)
+{
+    const struct public_visit *caller = argument;
+    caller->visit(&block->info, caller->user);
+}
+
+forebay_status forebay_pool_blocks(forebay_pool *pool, void (*visit)(const forebay_block_info *, void *),
+                                   void *user)
+{
+    forebay_status status = pool_check_walk(pool, visit != NULL);
+    return status ? status : pool_each_block(pool, visit_in_public, &(struct public_visit){visit, user});
 }
 
 forebay_status forebay_pool_validate(forebay_pool *pool)

@@ -5,6 +5,7 @@
 #include "preload/captures.h"
 #include "preload/contexts.h"
 #include "preload/driver_pools.h"
+#include "preload/holders.h"
 #include "preload/pools.h"
 #include "preload/real.h"
 #include "preload/service.h"
@@ -45,7 +46,7 @@ static bool alloc_in_pool(struct context_record *record, const struct pool_reque
         answer = pools_alloc(record, request, ptr);
     if (unlikely(answer == POOL_FULL) && !service_waits_or_overflows() && pools_release_all())
         answer = pools_alloc(record, request, ptr);
-    *result = answer == POOL_SERVED ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    *result = answer == POOL_FULL ? holders_check(CUDA_ERROR_OUT_OF_MEMORY, request->bytes) : CUDA_SUCCESS;
     return answer == POOL_SERVED || answer == POOL_FULL;
 }
 
@@ -54,7 +55,8 @@ static bool alloc_in_pool(struct context_record *record, const struct pool_reque
 static CUresult alloc_in_cache(struct context_record *record, CUdeviceptr *ptr, size_t bytes)
 {
     CUresult result;
-    struct cache_source cached = cache_source_of(record);
+    struct tag tag = pool_next_tag(bytes, record->sample_bytes, __builtin_return_address(0));
+    struct cache_source cached = cache_source_of(record, tag);
     struct pool_request request = {.handle = FAST_POOL, .bytes = bytes, .source = &cached.source};
     if (service_waits_or_overflows()) {
         if (alloc_in_pool(record, &request, ptr, &result))
@@ -62,8 +64,8 @@ static CUresult alloc_in_cache(struct context_record *record, CUdeviceptr *ptr, 
         if (cached.result)
             return cached.result;
     }
-    WITH_TRIM(result, block_cache_alloc(&record->device_cache, bytes, ptr));
-    return result;
+    WITH_TRIM(result, block_cache_alloc(&record->device_cache, bytes, tag, ptr));
+    return holders_check(result, bytes);
 }
 
 CUresult hook_cuMemAlloc_v2(CUdeviceptr *ptr, size_t bytes)
@@ -99,7 +101,7 @@ static CUresult alloc_pinned(struct context_record *record, void **ptr, size_t b
 {
     CUresult result;
     CUdeviceptr address = 0;
-    WITH_TRIM(result, block_cache_alloc(&record->pinned_cache, bytes, &address));
+    WITH_TRIM(result, block_cache_alloc(&record->pinned_cache, bytes, (struct tag){0}, &address));
     if (!result)
         *ptr = (void *)address;
     return result;
@@ -153,7 +155,7 @@ static CUresult alloc_ordered(CUdeviceptr *ptr, size_t bytes, CUstream stream)
                alloc_in_pool(record, &(struct pool_request){handle, bytes, stream, NULL}, ptr, &result)))
         return result;
     WITH_TRIM(result, real.cuMemAllocAsync(ptr, bytes, stream));
-    return passed_on(CALL_ORDERED, result);
+    return passed_on(CALL_ORDERED, holders_check(result, bytes));
 }
 
 static CUresult alloc_ordered_from(CUdeviceptr *ptr, size_t bytes, CUmemoryPool handle, CUstream stream)
@@ -164,7 +166,7 @@ static CUresult alloc_ordered_from(CUdeviceptr *ptr, size_t bytes, CUmemoryPool 
                alloc_in_pool(record, &(struct pool_request){handle, bytes, stream, NULL}, ptr, &result)))
         return result;
     WITH_TRIM(result, real.cuMemAllocFromPoolAsync(ptr, bytes, handle, stream));
-    return passed_on(CALL_ORDERED, result);
+    return passed_on(CALL_ORDERED, holders_check(result, bytes));
 }
 
 static CUresult free_ordered(CUdeviceptr ptr, CUstream stream)
@@ -223,7 +225,7 @@ CUresult hook_cuMemFreeAsync_ptsz(CUdeviceptr ptr, CUstream stream)
     {                                                                    \
         CUresult result;                                                 \
         WITH_TRIM(result, real.symbol arguments);                        \
-        return passed_on(CALL_OTHER, result);                            \
+        return passed_on(CALL_OTHER, holders_check(result, 0));          \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 

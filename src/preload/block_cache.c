@@ -57,10 +57,12 @@ static bool release_down_to(struct block_cache *cache, uint64_t keep_bytes)
 }
 
 /* A trace describes device memory, so it leaves pinned blocks out. */
-static void trace(const struct block_cache *cache, enum trace_action action, CUdeviceptr ptr, uint64_t bytes)
+static void trace(const struct block_cache *cache, enum trace_action action, CUdeviceptr ptr, uint64_t bytes,
+                  struct tag tag)
 {
     if (service_trace && cache->kind == CALL_DEVICE)
-        trace_write(service_trace, action, ptr, bytes, FOREBAY_STREAM_LEGACY, false);
+        trace_write(service_trace, &(struct trace_call){action, ptr, bytes, FOREBAY_STREAM_LEGACY, false, tag,
+                                                        cache->record->trace_options});
 }
 
 void block_cache_close(struct block_cache *cache)
@@ -119,7 +121,8 @@ static uint64_t most_mapped_bytes(struct block_cache *cache, uint64_t bytes, for
     return pool_bytes_before_overflow(overflow_pool, mapped_bytes, bytes);
 }
 
-static CUresult grow(struct block_cache *cache, uint64_t bytes, forebay_pool *overflow_pool, CUdeviceptr *ptr)
+static CUresult grow(struct block_cache *cache, uint64_t bytes, struct tag tag, forebay_pool *overflow_pool,
+                     CUdeviceptr *ptr)
 {
     uint64_t needed = policy_needed_bytes(bytes);
     uint64_t limit = most_mapped_bytes(cache, bytes, overflow_pool);
@@ -141,13 +144,14 @@ static CUresult grow(struct block_cache *cache, uint64_t bytes, forebay_pool *ov
     cache->asked_bytes -= size;
     if (allocation) {
         allocation_add(allocation, bytes);
+        allocation->tag = tag;
         *ptr = allocation_address(allocation);
     }
     pthread_mutex_unlock(&allocations_lock);
     return result;
 }
 
-CUresult block_cache_try(struct block_cache *cache, size_t bytes, forebay_pool *overflow_pool,
+CUresult block_cache_try(struct block_cache *cache, size_t bytes, struct tag tag, forebay_pool *overflow_pool,
                          CUdeviceptr *ptr)
 {
     if (bytes > ALLOCATION_LARGEST_BYTES)
@@ -155,22 +159,24 @@ CUresult block_cache_try(struct block_cache *cache, size_t bytes, forebay_pool *
     bool capturing = captures_open(); /* The driver must then decide whether the call is allowed. */
     pthread_mutex_lock(&allocations_lock);
     struct driver_allocation *reused = capturing ? NULL : allocations_take_best_fit(cache, bytes);
-    if (reused)
+    if (reused) {
+        reused->tag = tag;
         *ptr = allocation_address(reused);
+    }
     pthread_mutex_unlock(&allocations_lock);
-    CUresult result = reused ? CUDA_SUCCESS : grow(cache, bytes, overflow_pool, ptr);
+    CUresult result = reused ? CUDA_SUCCESS : grow(cache, bytes, tag, overflow_pool, ptr);
     if (result)
         return result;
-    trace(cache, TRACE_ALLOCATE, *ptr, bytes);
+    trace(cache, TRACE_ALLOCATE, *ptr, bytes, tag);
     tally(cache->kind, reused ? REUSED : capturing ? PASSED_ON : SERVED);
     return CUDA_SUCCESS;
 }
 
-CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, CUdeviceptr *ptr)
+CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, struct tag tag, CUdeviceptr *ptr)
 {
-    CUresult result = block_cache_try(cache, bytes, NULL, ptr);
+    CUresult result = block_cache_try(cache, bytes, tag, NULL, ptr);
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
-        trace(cache, TRACE_FAILURE, 0, bytes);
+        trace(cache, TRACE_FAILURE, 0, bytes, tag);
     return result;
 }
 
@@ -183,10 +189,11 @@ static CUresult unlock_and_hand_over(struct driver_allocation *allocation,
     allocation_forget(allocation);
     pthread_mutex_unlock(&allocations_lock);
     tally(cache->kind, PASSED_ON);
-    trace(cache, TRACE_FREE, allocation_address(allocation), allocation->requested_bytes);
+    trace(cache, TRACE_FREE, allocation_address(allocation), allocation->requested_bytes, (struct tag){0});
     CUresult result = call(allocation_address(allocation), stream);
     if (result)
-        trace(cache, TRACE_ALLOCATE, allocation_address(allocation), allocation->requested_bytes);
+        trace(cache, TRACE_ALLOCATE, allocation_address(allocation), allocation->requested_bytes,
+              allocation->tag);
     pthread_mutex_lock(&allocations_lock);
     if (result && !cache->record->closed)
         allocation_add(allocation, allocation->requested_bytes);
@@ -256,7 +263,8 @@ bool block_cache_free(enum call_kind kind, CUdeviceptr ptr, CUresult *result)
     if (*result)
         release_down_to(cache, 0); /* the context is broken, and its allocations must now fail too */
     else
-        trace(cache, TRACE_FREE, allocation_address(allocation), allocation->requested_bytes);
+        trace(cache, TRACE_FREE, allocation_address(allocation), allocation->requested_bytes,
+              (struct tag){0});
 
     pthread_mutex_lock(&allocations_lock);
     if (allocation->state == ALLOCATION_GONE) {
@@ -296,6 +304,22 @@ void block_cache_never_reuse(CUdeviceptr ptr)
     if (allocation)
         allocation->never_reuse = true;
     pthread_mutex_unlock(&allocations_lock);
+}
+
+uint64_t block_cache_add_to_dump(CUdevice device, struct dump *dump)
+{
+    uint64_t mapped_bytes = 0;
+    pthread_mutex_lock(&allocations_lock);
+    for (const struct driver_allocation *allocation = allocation_from(0); allocation;
+         allocation = allocation_from(allocation_address(allocation) + 1)) {
+        if (allocation->cache->kind != CALL_DEVICE || allocation->cache->record->context.device != device)
+            continue;
+        mapped_bytes += allocation_bytes(allocation);
+        if (allocation->state == ALLOCATION_LIVE)
+            dump_add(dump, allocation->tag, allocation->requested_bytes);
+    }
+    pthread_mutex_unlock(&allocations_lock);
+    return mapped_bytes;
 }
 
 uint64_t block_cache_idle_bytes(CUdevice device)

@@ -3,6 +3,7 @@
 #ifndef FOREBAY_PRELOAD_BLOCK_CACHE_H
 #define FOREBAY_PRELOAD_BLOCK_CACHE_H
 
+#include "page/dump.h"
 #include "preload/tally.h"
 
 struct context_record;
@@ -29,10 +30,10 @@ struct block_cache {
 void block_cache_close(struct block_cache *cache);
 
 /* The cache's context must be current. After CUDA_ERROR_OUT_OF_MEMORY, releasing free memory may help. */
-CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, CUdeviceptr *ptr);
+CUresult block_cache_alloc(struct block_cache *cache, size_t bytes, struct tag tag, CUdeviceptr *ptr);
 /* The same, but a refusal is not traced. If the request may overflow, it leaves the room that the options of
  * overflow_pool keep; else that is NULL. */
-CUresult block_cache_try(struct block_cache *cache, size_t bytes, forebay_pool *overflow_pool,
+CUresult block_cache_try(struct block_cache *cache, size_t bytes, struct tag tag, forebay_pool *overflow_pool,
                          CUdeviceptr *ptr);
 
 /* Both return false, having done nothing, unless ptr is the start of a block, live or not. The first waits
@@ -48,6 +49,9 @@ enum block_found block_cache_find(CUdeviceptr ptr, CUdeviceptr *start, size_t *b
 /* Sends the block that holds ptr back to the driver when it is freed. It now has an identity or a setting,
  * such as an IPC handle, that a later owner must not inherit. */
 void block_cache_never_reuse(CUdeviceptr ptr);
+
+/* Adds the live blocks on the device, and returns the bytes that its caches have mapped. */
+uint64_t block_cache_add_to_dump(CUdevice device, struct dump *dump);
 
 uint64_t block_cache_idle_bytes(CUdevice device);
 /* Gives the idle device blocks, and with pinned_too the others, to the driver, which waits for the device.

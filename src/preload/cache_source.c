@@ -9,18 +9,18 @@ static forebay_status try_cache(struct device_source *source, forebay_pool *pool
     struct cache_source *self = (struct cache_source *)source;
     forebay_pool *overflow_pool = may_overflow ? pool : NULL;
     CUdeviceptr address = 0;
-    self->result = block_cache_try(self->cache, bytes, overflow_pool, &address);
+    self->result = block_cache_try(self->cache, bytes, source->tag, overflow_pool, &address);
     if (self->result == CUDA_ERROR_OUT_OF_MEMORY && pools_release_device(NULL))
-        self->result = block_cache_try(self->cache, bytes, overflow_pool, &address);
+        self->result = block_cache_try(self->cache, bytes, source->tag, overflow_pool, &address);
     if (self->result == CUDA_ERROR_OUT_OF_MEMORY)
         return fail(FOREBAY_E_OUT_OF_MEMORY, "out of memory: requested %s.", size_text(bytes).text);
     *ptr = self->result ? NULL : (void *)address;
     return driver_status(self->result, "cuMemAlloc");
 }
 
-struct cache_source cache_source_of(struct context_record *record)
+struct cache_source cache_source_of(struct context_record *record, struct tag tag)
 {
-    return (struct cache_source){.source = {try_cache}, .cache = &record->device_cache};
+    return (struct cache_source){.source = {try_cache, tag}, .cache = &record->device_cache};
 }
 
 /* The thread stays a reader until the end, which keeps the pool. */

@@ -11,7 +11,7 @@ struct cache_source {
     CUresult result; /* of the cache's last try */
 };
 
-struct cache_source cache_source_of(struct context_record *record);
+struct cache_source cache_source_of(struct context_record *record, struct tag tag);
 
 /* The two go round any call that may free a block of a cache, and tell the requests that wait. Without option
  * wait they do nothing. */

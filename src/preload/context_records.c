@@ -72,6 +72,9 @@ static struct context_record *make_record(unsigned long long context_id)
     record->total_bytes = total_bytes;
     record->cache_limit_bytes = option_size_bytes(service_options.cache_limit, total_bytes,
                                                   total_bytes / 100 * DEFAULT_CACHE_PERCENT);
+    record->sample_bytes = options_sample_bytes(&service_options, total_bytes);
+    if (service_trace)
+        record->trace_options = trace_number_options(&service_options, context.device, total_bytes);
     record->device_cache = (struct block_cache){.record = record, .kind = CALL_DEVICE};
     record->pinned_cache = (struct block_cache){.record = record, .kind = CALL_PINNED};
     return record;

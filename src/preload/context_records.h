@@ -14,6 +14,8 @@ struct context_record {
     struct context context;
     uint64_t total_bytes; /* of its device */
     uint64_t cache_limit_bytes;
+    uint64_t sample_bytes;         /* option stacks, or 0 */
+    uint16_t trace_options;        /* their number, for the rows of its device cache */
     atomic_bool closed;            /* the context has ended, or is about to */
     atomic_bool replaced;          /* a newer context has its handle, and contexts.c has yet to close it */
     _Atomic uint64_t peer_devices; /* bit n: a context of device n has had access to its memory */

@@ -129,12 +129,17 @@ void allocation_keep(struct driver_allocation *allocation)
     begin_idling(allocation);
 }
 
+struct driver_allocation *allocation_from(CUdeviceptr ptr)
+{
+    return (struct driver_allocation *)tree_ceiling(allocations, ptr);
+}
+
 void allocations_drop_all(struct block_cache *cache)
 {
-    struct tree_node *node;
-    for (uint64_t from = 0; cache->mapped_bytes && (node = tree_ceiling(allocations, from));) {
-        from = block_end(&node->block);
-        if (((struct driver_allocation *)node)->cache == cache)
-            drop((struct driver_allocation *)node);
+    struct driver_allocation *allocation;
+    for (uint64_t from = 0; cache->mapped_bytes && (allocation = allocation_from(from));) {
+        from = block_end(&allocation->by_address.block);
+        if (allocation->cache == cache)
+            drop(allocation);
     }
 }

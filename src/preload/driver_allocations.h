@@ -27,6 +27,7 @@ struct driver_allocation {
     struct driver_allocation *newer;
     struct block_cache *cache;
     uint64_t requested_bytes;
+    struct tag tag;
     enum allocation_state state;
     bool never_reuse;
 };
@@ -56,6 +57,8 @@ void allocation_forget(struct driver_allocation *allocation);
 struct driver_allocation *allocations_take_best_fit(struct block_cache *cache, uint64_t bytes);
 /* Forgets the oldest idle blocks until at most keep_bytes are mapped, and chains them by `older`. */
 struct driver_allocation *allocations_take_surplus(struct block_cache *cache, uint64_t keep_bytes);
+/* The block at that address or the next above it, or NULL. */
+struct driver_allocation *allocation_from(CUdeviceptr ptr);
 /* Leaves all of the cache's blocks to the driver. */
 void allocations_drop_all(struct block_cache *cache);
 

@@ -62,10 +62,11 @@ static forebay_pool *make_pool(const struct context_record *record, CUmemoryPool
     uint64_t limit_bytes = min_u64(option_size_bytes(service_options.limit, record->total_bytes, UINT64_MAX),
                                    settings->limit_bytes ? settings->limit_bytes : UINT64_MAX);
     char limit[40] = "";
-    char options[160];
+    char options[192]; /* The dump is of the whole process, so no pool writes its own. */
     if (limit_bytes < record->total_bytes)
         snprintf(limit, sizeof limit, ",limit=%" PRIu64, limit_bytes);
-    snprintf(options, sizeof options, "context=current,device=%d%s%s%s", record->context.device, limit,
+    snprintf(options, sizeof options, "context=current,device=%d,oom_dump=none,stacks=%" PRIu64 "B%s%s%s",
+             record->context.device, record->sample_bytes, limit,
              settings->decompress ? ",decompress=on" : "",
              handle == FAST_POOL && service_options.mode == MODE_SAFE ? ",initial=none" : "");
     forebay_pool *pool = NULL;
@@ -191,6 +192,20 @@ uint64_t pools_idle_bytes(CUdevice device)
     }
     reader_leave();
     return bytes;
+}
+
+bool pools_add_to_dump(CUdevice device, struct dump *dump, uint64_t *mapped_bytes)
+{
+    bool whole = true;
+    reader_enter();
+    for (struct slot *slot = slots_first(); slot; slot = slot->next) {
+        if (!slot_has_pool(slot) || slot->record->context.device != device)
+            continue;
+        whole = whole && pool_add_to_dump(slot->pool, dump);
+        *mapped_bytes += pool_mapped_bytes(slot->pool);
+    }
+    reader_leave();
+    return whole;
 }
 
 void pools_tally_peaks(void)

@@ -76,6 +76,8 @@ uint64_t pools_idle_bytes(CUdevice device);
 bool pools_release_all(void);
 /* The same for device memory alone. It leaves out one pool, which may be NULL. */
 bool pools_release_device(const forebay_pool *except);
+/* Adds the live blocks of the device's pools, and their mapped bytes. False when host memory is out. */
+bool pools_add_to_dump(CUdevice device, struct dump *dump, uint64_t *mapped_bytes);
 void pools_tally_peaks(void);
 
 #endif

@@ -1,5 +1,7 @@
 #include "preload/service.h"
 
+#include "base/error.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -9,7 +11,7 @@ struct trace_writer *service_trace;
 
 void service_say(const char *format, ...)
 {
-    char line[1280];
+    char line[MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);

@@ -53,7 +53,9 @@ static const char *prepare(void)
     driver_set_resolver(resolve_for_pools);
     forebay_status status = driver_load();
     if (!status && service_options.trace[0])
-        status = trace_writer_open(service_options.trace, options_overflow(&service_options), &service_trace);
+        status = trace_writer_open(service_options.trace, &service_trace);
+    if (!status)
+        status = dump_prepare(service_options.oom_dump);
     if (!status)
         status = tally_start();
     return status ? forebay_last_error() : NULL;

@@ -51,7 +51,7 @@ static forebay_status meet_guest(struct call *call, CUcontext current)
     struct lane_name name = {.kind = FOREBAY_LANE_EXPLICIT};
     if (call->stream == CU_STREAM_PER_THREAD) {
         name = thread_lane_name();
-        name.id = (uint64_t)gettid();
+        name.id = process_thread_id();
     }
     return open_guest_lane(call, current, name);
 }
@@ -117,7 +117,7 @@ static forebay_status find_lane(struct call *call, struct lane_name *name, struc
         name->ours = name->kind == FOREBAY_LANE_EXPLICIT &&
                      cache_with_stream(&streams->context, call->stream, NULL, NULL);
         if (name->kind == FOREBAY_LANE_PER_THREAD) {
-            name->id = (uint64_t)gettid();
+            name->id = process_thread_id();
             thread_hook_exit();
         }
         if (!status)

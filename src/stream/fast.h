@@ -12,6 +12,7 @@ struct thread {
     int slow_reasons;
     bool hooked;
     bool exited;
+    struct tag tag; /* for its next block, with no stack; its thread is set by the first label or sample */
     uintptr_t table_hint; /* of the lane that it last freed on */
 
     /* An entry is only a guess: the lane's key decides. */
@@ -30,6 +31,12 @@ ALWAYS_INLINE struct thread *thread_self(void)
     struct thread *self = &this_thread;
     __asm__("" : "+r"(self));
     return self;
+}
+
+/* As thread_tag with no sampling, but it need not be zeros when the thread has no label. */
+ALWAYS_INLINE struct tag thread_plain_tag(const struct thread *self)
+{
+    return self->tag;
 }
 
 /* kind and value are as in a lane's name. */

@@ -106,8 +106,8 @@ forebay_status call_enter(struct call *call);
 /* Records on the call's stream, if it can and a stamp is waiting for that. A failure costs only memory: the
  * stamps stay unrecorded, and the lane tries again at its next call. */
 void call_record(struct call *call);
-/* Refuses a default stream of another context while that, or the pool's of the same name, may be capturing.
- */
+/* Refuses a default stream of another context while that, or the pool's of the same name, may be
+ * capturing. */
 forebay_status call_check_guest(struct call *call);
 /* Of a guest's free: orders the pool's stream after the current context's of the same name. */
 forebay_status call_follow_guest(struct call *call);
@@ -129,11 +129,10 @@ forebay_status streams_fence(struct streams *streams, enum wide_fence fence, boo
 /* Frees on FOREBAY_STREAM_ALL share a context fence. The second call needs the context entered. */
 void streams_note_free_on_all(struct streams *streams);
 void streams_fence_frees_on_all(struct streams *streams);
-/* Records for a pinned lane on its own stream, if that is known to be alive: alive, or one of the library's.
- */
+/* Records for a pinned lane on its own stream, if that is known to be alive: alive, or one of the
+ * library's. */
 void streams_record_if_alive(struct streams *streams, struct lane *lane, CUstream alive);
-/* Frees the lanes of streams, threads and graphs that have gone, if it is time to.
- */
+/* Frees the lanes of streams, threads and graphs that have gone, if it is time to. */
 void streams_tidy(struct streams *streams);
 
 /* ---- The calling thread ---- */
@@ -143,6 +142,10 @@ forebay_status thread_record(struct streams *streams);
 /* Whether this is the name of its PTDS's lane. */
 bool thread_owns(const struct lane_name *name);
 bool thread_has_exited(void);
+void thread_set_label(uint16_t label);
+/* The tag of a block that it is about to allocate, or zeros if that needs none. The arguments are those of
+ * stacks_sample, but sample_bytes may be 0. */
+struct tag thread_tag(uint64_t bytes, uint64_t sample_bytes, const void *caller);
 /* While it has reasons, its calls take the slow path. */
 void thread_add_slow_reasons(int count);
 

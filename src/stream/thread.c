@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "stream/fast.h"
 #include "stream/guests.h"
+#include "tags/stacks.h"
 
 _Thread_local struct thread this_thread;
 
@@ -65,6 +66,28 @@ bool thread_owns(const struct lane_name *name)
 bool thread_has_exited(void)
 {
     return this_thread.exited;
+}
+
+static struct tag *own_tag(void)
+{
+    struct tag *tag = &thread_self()->tag;
+    if (!tag->thread)
+        tag->thread = process_thread_id();
+    return tag;
+}
+
+void thread_set_label(uint16_t label)
+{
+    own_tag()->label = label;
+}
+
+struct tag thread_tag(uint64_t bytes, uint64_t sample_bytes, const void *caller)
+{
+    if (!sample_bytes)
+        return this_thread.tag.label ? this_thread.tag : (struct tag){0};
+    struct tag tag = *own_tag();
+    tag.stack = stacks_sample(bytes, sample_bytes, caller);
+    return tag;
 }
 
 void thread_add_slow_reasons(int count)

@@ -21,6 +21,9 @@ static const struct {
     [THREAD] = {"Thread", "thread", "thread id|thread_id|tid"},
     [TIME] = {"Time", "time", "start"},
     [LOCATION] = {"Location", "location", ""},
+    [LABEL] = {"Label", "label", ""},
+    [STACK] = {"Stack", "stack", ""},
+    [OPTIONS] = {"Options", "options", ""},
 };
 
 const char *column_name(enum column column)
@@ -43,10 +46,10 @@ static struct header read_header(struct slice line, char delimiter)
                 other_place[column] = header.fields;
             if (word_index(field, columns[column].spelling) < 0)
                 continue;
-            if (header.place[column] != ABSENT &&
-                column != LOCATION) /* a user's own columns may have that name */
+            if (header.place[column] == ABSENT || column == LOCATION)
+                header.place[column] = header.fields;
+            else if (column < USUAL_COLUMNS) /* a user's own columns may have the other names */
                 header.repeated = column;
-            header.place[column] = header.fields;
         }
     }
     for (int column = 0; column < COLUMNS; column++) {
@@ -78,20 +81,27 @@ static int count_fields(struct slice line, char delimiter)
 
 struct header usual_header(struct slice line)
 {
-    struct header header = {
-        .delimiter = delimiters[0],
-        .place =
-            {[THREAD] = 0, [TIME] = 1, [ACTION] = 2, [POINTER] = 3, [SIZE] = 4, [STREAM] = 5, [LOCATION] = 6},
-        .fields = USUAL_COLUMNS,
-        .needed_found = NEEDED_COLUMNS,
-        .repeated = ABSENT};
+    struct header header = {.delimiter = delimiters[0],
+                            .place = {[THREAD] = 0,
+                                      [TIME] = 1,
+                                      [ACTION] = 2,
+                                      [POINTER] = 3,
+                                      [SIZE] = 4,
+                                      [STREAM] = 5,
+                                      [LOCATION] = 6,
+                                      [LABEL] = 7,
+                                      [STACK] = 8,
+                                      [OPTIONS] = 9},
+                            .fields = USUAL_COLUMNS,
+                            .needed_found = NEEDED_COLUMNS,
+                            .repeated = ABSENT};
     for (const char *delimiter = delimiters + 1; *delimiter; delimiter++)
         if (count_fields(line, *delimiter) >= USUAL_COLUMNS)
             header.delimiter = *delimiter;
     if (word_index(split_row(&header, line).of[LOCATION], "device|host") >= 0)
         header.fields = COLUMNS;
-    else
-        header.place[LOCATION] = ABSENT;
+    for (int column = header.fields; column < COLUMNS; column++)
+        header.place[column] = ABSENT;
     return header;
 }
 
@@ -128,6 +138,11 @@ static const char *read_column(enum column column, struct slice field, struct tr
         return read_whole_number(field, &row->thread);
     case LOCATION:
         row->overflowed = word_index(field, "host") == 0;
+        return NULL;
+    case LABEL:
+    case STACK:
+    case OPTIONS:
+        *(column == LABEL ? &row->label : column == STACK ? &row->stack : &row->options) = field;
         return NULL;
     default:
         row->time_ns = read_time_ns(field);

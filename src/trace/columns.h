@@ -5,7 +5,7 @@
 #include "base/words.h"
 #include "trace/log.h"
 
-enum column { ACTION, POINTER, SIZE, STREAM, THREAD, TIME, LOCATION, COLUMNS };
+enum column { ACTION, POINTER, SIZE, STREAM, THREAD, TIME, LOCATION, LABEL, STACK, OPTIONS, COLUMNS };
 enum { NEEDED_COLUMNS = THREAD, USUAL_COLUMNS = LOCATION, ABSENT = -1 };
 
 struct header {

@@ -72,3 +72,10 @@ void *array_at(struct array *array, size_t index, size_t item_bytes)
     }
     return (char *)array->items + index * item_bytes;
 }
+
+void *keymap_item(struct keymap *map, uint64_t key, struct array *array, size_t item_bytes)
+{
+    const struct keymap_entry *entry = keymap_find(map, key);
+    void *item = array_at(array, entry ? entry->value : map->count, item_bytes);
+    return item && (entry || keymap_add(map, key, (uint32_t)map->count)) ? item : NULL;
+}

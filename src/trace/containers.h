@@ -32,4 +32,7 @@ struct array {
 /* The item at index, zeroed when new, or NULL without memory. Earlier items may move. */
 void *array_at(struct array *array, size_t index, size_t item_bytes);
 
+/* The item that the map has for key. A new key gets the next one, zeroed. NULL without memory. */
+void *keymap_item(struct keymap *map, uint64_t key, struct array *array, size_t item_bytes);
+
 #endif

@@ -51,24 +51,51 @@ static int claim(int descriptor, bool keep_contents)
     return ftruncate(descriptor, 0) == 0 ? 0 : errno;
 }
 
-forebay_status trace_file_open(struct trace_file *file, const char *path)
+forebay_status trace_file_open(struct trace_file *file, const char *path, const char *kind,
+                               bool keep_contents)
 {
     int error = EWOULDBLOCK;
     file->written_bytes = 0;
     for (int choice = 0; choice < NAME_CHOICES && error == EWOULDBLOCK; choice++) {
         if (!choose_name(file->path, path, choice))
-            return fail(FOREBAY_E_IO, "the name of the trace file is too long");
+            return fail(FOREBAY_E_IO, "the name of the %s file is too long", kind);
         file->descriptor = open(file->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
         if (file->descriptor < 0) {
             error = errno;
             break;
         }
-        error = claim(file->descriptor, choice > 0 || getenv(TRACE_KEEP_VARIABLE));
+        error = claim(file->descriptor, choice > 0 || keep_contents);
         if (!error)
             return FOREBAY_OK;
         close(file->descriptor);
     }
-    return fail(FOREBAY_E_IO, "cannot open the trace file %s: %s", file->path, strerror(error));
+    return fail(FOREBAY_E_IO, "cannot open the %s file %s: %s", kind, file->path, strerror(error));
+}
+
+forebay_status trace_file_anchor(char path[PATH_MAX], const char *kind)
+{
+    char folder[PATH_MAX] = "";
+    char whole[PATH_MAX];
+    if (path[0] != '/' && !getcwd(folder, sizeof folder))
+        return fail(FOREBAY_E_IO, "cannot tell where %s is: %s", path, strerror(errno));
+    if (snprintf(whole, sizeof whole, "%s%s%s", folder, *folder ? "/" : "", path) >= (int)sizeof whole)
+        return fail(FOREBAY_E_IO, "the name of the %s file is too long", kind);
+    memcpy(path, whole, strlen(whole) + 1);
+    return FOREBAY_OK;
+}
+
+forebay_status trace_file_check(const char *path, const char *kind)
+{
+    char name[PATH_MAX];
+    struct stat status;
+    if (!choose_name(name, path, 0))
+        return fail(FOREBAY_E_IO, "the name of the %s file is too long", kind);
+    bool exists = stat(name, &status) == 0;
+    if (!exists && errno == ENOENT)
+        strrchr(name, '/')[1] = '\0';
+    int error = exists && S_ISDIR(status.st_mode) ? EISDIR : access(name, W_OK) ? errno : 0;
+    return error ? fail(FOREBAY_E_IO, "cannot write the %s file %s: %s", kind, path, strerror(error))
+                 : FOREBAY_OK;
 }
 
 int trace_file_clear(const char *path)

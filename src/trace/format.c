@@ -79,7 +79,48 @@ static char *put_time(char *out, uint64_t time_ns, struct second *second)
     return put_digits(out, (uint32_t)(time_ns - second->start_ns) / 1000, 6);
 }
 
-static char *put_row(char *out, const struct entry *row, bool with_location, struct second *second)
+STATIC_INTERNER(option_texts, 4096);
+
+uint16_t trace_options_id(const char *text)
+{
+    return interner_add(&option_texts, text, strlen(text));
+}
+
+/* Percent-encodes whatever a reader of CSV, or a spreadsheet that saves it again, might not leave alone. */
+static char *put_text(char *out, const char *text)
+{
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (*at >= ' ' && *at <= '~' && !strchr(",;|\"%", *at) && (*at != ' ' || at[1])) {
+            *out++ = (char)*at;
+        } else {
+            *out++ = '%';
+            *out++ = "0123456789ABCDEF"[*at >> 4];
+            *out++ = "0123456789ABCDEF"[*at & 15];
+        }
+    }
+    return out;
+}
+
+/* No field begins with a user's text, so a spreadsheet takes none for a formula or a number. */
+static char *put_texts(char *out, const struct entry *row, struct written *written)
+{
+    *out++ = ',';
+    if (row->label)
+        out = put_text(PUT_LITERAL(out, "/"), label_text(row->label));
+    *out++ = ',';
+    if (row->stack)
+        out = put_decimal(out, row->stack);
+    if (row->stack && !written->stacks[row->stack])
+        out = put_text(PUT_LITERAL(out, "="), stack_text(row->stack));
+    written->stacks[row->stack] = true;
+    *out++ = ',';
+    if (row->options != written->options && row->options != ID_OTHER)
+        out = put_text(out, interner_text(&option_texts, row->options));
+    written->options = row->options;
+    return out;
+}
+
+static char *put_row(char *out, const struct entry *row, struct written *written, struct second *second)
 {
     out = put_decimal(out, row->thread);
     *out++ = ',';
@@ -95,8 +136,8 @@ static char *put_row(char *out, const struct entry *row, bool with_location, str
     out = put_decimal(out, row->bytes);
     *out++ = ',';
     out = put_hex(out, row->stream);
-    if (with_location)
-        out = row->overflowed ? PUT_LITERAL(out, ",host") : PUT_LITERAL(out, ",device");
+    out = row->overflowed ? PUT_LITERAL(out, ",host") : PUT_LITERAL(out, ",device");
+    out = put_texts(out, row, written);
     *out++ = '\n';
     return out;
 }
@@ -135,7 +176,7 @@ size_t trace_format(struct merge *merge, char *text, size_t capacity)
     for (size_t at = merge->count / 2; at > 0; at--)
         sift_down(merge->cursors, merge->count, at - 1);
     while (merge->count && (size_t)(out - text) + TRACE_ROW_MOST_BYTES <= capacity) {
-        out = put_row(out, merge->cursors->next, merge->with_location, &second);
+        out = put_row(out, merge->cursors->next, merge->written, &second);
         advance_first(merge);
         sift_down(merge->cursors, merge->count, 0);
     }

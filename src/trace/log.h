@@ -2,12 +2,12 @@
 #ifndef FOREBAY_TRACE_LOG_H
 #define FOREBAY_TRACE_LOG_H
 
-#include "base/base.h"
 #include "base/monotonic.h"
+#include "base/words.h"
 
 #define TRACE_HEADER "Thread,Time,Action,Pointer,Size,Stream\n"
-/* Under option overflow, one more column says "device" or "host". */
-#define TRACE_HEADER_WITH_LOCATION "Thread,Time,Action,Pointer,Size,Stream,Location\n"
+/* What forebay writes: format 2 of docs/traces.md. */
+#define TRACE_FULL_HEADER "Thread,Time,Action,Pointer,Size,Stream,Location,Label,Stack,Options\n"
 
 enum trace_action { TRACE_ALLOCATE, TRACE_FREE, TRACE_FAILURE };
 
@@ -29,6 +29,7 @@ struct trace_row {
     uint64_t stream;
     enum trace_action action;
     bool overflowed;
+    struct slice label, stack, options; /* the fields as they stand, until the next row is read */
 };
 
 #endif

@@ -12,6 +12,7 @@
 
 struct slot {
     uint64_t bytes;
+    struct tag tag;
     uint32_t next_free;
 };
 
@@ -24,7 +25,9 @@ struct trace_steps {
     struct keymap default_stream_of; /* a thread's id */
     struct array slots;
     uint32_t first_free;
+    struct trace_texts *texts;
     struct trace_row row;
+    struct tag row_tag;
     bool row_waits; /* behind the free that was made up for it */
 };
 
@@ -56,6 +59,7 @@ static bool take_slot(struct trace_steps *steps, struct trace_step *step)
     if (!fresh)
         steps->first_free = slot->next_free;
     slot->bytes = step->bytes;
+    slot->tag = step->tag;
     totals->live_blocks++;
     totals->live_bytes += step->bytes;
     totals->peak_live_bytes = max_u64(totals->peak_live_bytes, totals->live_bytes);
@@ -68,6 +72,7 @@ static void release_slot(struct trace_steps *steps, struct keymap_entry *live, s
     step->action = TRACE_FREE;
     step->slot = live->value;
     step->bytes = slot->bytes;
+    step->tag = slot->tag;
     slot->next_free = steps->first_free;
     steps->first_free = step->slot;
     steps->totals.live_blocks--;
@@ -89,6 +94,8 @@ static enum trace_read next_row(struct trace_steps *steps, struct keymap_entry *
         if (read != TRACE_GOT)
             return read;
         steps->totals.rows++;
+        if (steps->texts)
+            steps->row_tag = trace_texts_read(steps->texts, row);
         if (row->action == TRACE_ALLOCATE && !row->pointer && row->bytes)
             row->action = TRACE_FAILURE;
         if (row->action != TRACE_FAILURE)
@@ -112,7 +119,8 @@ enum trace_read trace_steps_next(struct trace_steps *steps, struct trace_step *s
                                 .line = trace_reader_line(steps->reader),
                                 .time_ns = row->time_ns,
                                 .thread_id = row->thread,
-                                .handle = row->stream};
+                                .handle = row->stream,
+                                .tag = steps->row_tag};
     bool has_memory = number_thread_and_stream(steps, step);
     if (live) {
         release_slot(steps, live, step);
@@ -136,7 +144,7 @@ enum trace_read trace_steps_next(struct trace_steps *steps, struct trace_step *s
     return has_memory ? TRACE_GOT : TRACE_BAD;
 }
 
-struct trace_steps *trace_steps_open(FILE *file)
+struct trace_steps *trace_steps_open(FILE *file, struct trace_texts *texts)
 {
     struct trace_reader *reader = trace_reader_open(file);
     if (!reader)
@@ -147,7 +155,7 @@ struct trace_steps *trace_steps_open(FILE *file)
         fail_host_memory();
         return NULL;
     }
-    *steps = (struct trace_steps){.reader = reader, .first_free = TRACE_NO_SLOT};
+    *steps = (struct trace_steps){.reader = reader, .texts = texts, .first_free = TRACE_NO_SLOT};
     return steps;
 }
 

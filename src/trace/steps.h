@@ -4,6 +4,7 @@
 #define FOREBAY_TRACE_STEPS_H
 
 #include "trace/reader.h"
+#include "trace/texts.h"
 
 #define TRACE_NO_SLOT UINT32_MAX
 
@@ -17,6 +18,7 @@ struct trace_step {
     uint64_t time_ns;
     uint64_t thread_id; /* as in the log */
     uint64_t handle;    /* a TRACE_STREAM_ value, or an explicit stream's */
+    struct tag tag;     /* the label and the stack; of a free, those of its block */
     bool overflowed;    /* the log says that an allocation went to the host */
 };
 
@@ -38,8 +40,8 @@ struct trace_totals {
 
 struct trace_steps;
 
-/* As trace_reader_open. */
-struct trace_steps *trace_steps_open(FILE *file);
+/* As trace_reader_open. The steps have tags only if texts is not NULL; it stays the caller's. */
+struct trace_steps *trace_steps_open(FILE *file, struct trace_texts *texts);
 void trace_steps_close(struct trace_steps *steps);
 
 enum trace_read trace_steps_next(struct trace_steps *steps, struct trace_step *step);

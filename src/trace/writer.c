@@ -2,6 +2,8 @@
 #include "trace/writer.h"
 
 #include "base/error.h"
+#include "base/machine.h"
+#include "base/process.h"
 #include "trace/writer_thread.h"
 
 #include <stdlib.h>
@@ -27,18 +29,31 @@ static _Thread_local struct {
     uint32_t shard;
 } this_thread;
 
-void trace_write(struct trace_writer *writer, enum trace_action action, uint64_t pointer, uint64_t bytes,
-                 forebay_stream stream, bool overflowed)
+uint16_t trace_number_options(const struct options *options, int device, uint64_t device_bytes)
+{
+    char text[TRACE_OPTIONS_BYTES];
+    struct options own = *options;
+    own.device = device;
+    options_format_for_trace(&own, device_bytes, machine_memory().total_bytes, text, sizeof text);
+    return trace_options_id(text);
+}
+
+void trace_write(struct trace_writer *writer, const struct trace_call *call)
 {
     static atomic_uint threads_seen;
     if (unlikely(!this_thread.id)) {
-        this_thread.id = (uint32_t)gettid();
+        this_thread.id = process_thread_id();
         this_thread.shard = atomic_fetch_add(&threads_seen, 1) % SHARDS;
     }
+    /* Naming takes the loader's lock. The writer thread must not: a caller may hold it, and wait for a
+     * flush. */
+    if (unlikely(call->tag.stack))
+        stack_text(call->tag.stack);
     if (likely(!atomic_load(&writer->stopped)))
         writer_thread_put(writer, this_thread.shard,
-                          (struct entry){0, pointer, bytes, spell_stream(stream), this_thread.id,
-                                         (uint8_t)action, overflowed});
+                          (struct entry){0, call->pointer, call->bytes, spell_stream(call->stream),
+                                         this_thread.id, call->tag.label, call->tag.stack, call->options,
+                                         (uint8_t)call->action, call->overflowed});
     if (unlikely(atomic_load(&exiting)))
         trace_writer_flush(writer);
 }
@@ -88,7 +103,7 @@ static void watch_process(void)
     (void)atexit(flush_at_exit);
 }
 
-static forebay_status find_writer(const char *path, bool with_location, struct trace_writer **found)
+static forebay_status find_writer(const char *path, struct trace_writer **found)
 {
     for (*found = writers; *found; *found = (*found)->next) {
         if (!(*found)->inherited && trace_file_is(&(*found)->file, path))
@@ -98,26 +113,25 @@ static forebay_status find_writer(const char *path, bool with_location, struct t
     if (!writer)
         return fail_host_memory();
     memset(writer, 0, sizeof *writer);
-    forebay_status status = trace_file_open(&writer->file, path);
+    forebay_status status = trace_file_open(&writer->file, path, "trace", getenv(TRACE_KEEP_VARIABLE));
     if (status != FOREBAY_OK) {
         free(writer);
         return status;
     }
-    writer->has_location = with_location;
     writer_thread_init(writer);
     writer->next = writers;
     *found = writers = writer;
     return FOREBAY_OK;
 }
 
-forebay_status trace_writer_open(const char *path, bool with_location, struct trace_writer **writer)
+forebay_status trace_writer_open(const char *path, struct trace_writer **writer)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_process);
 
     struct trace_writer *found = NULL;
     lock_writers();
-    forebay_status status = find_writer(path, with_location, &found);
+    forebay_status status = find_writer(path, &found);
     if (found && !found->users)
         status = writer_thread_start(found);
     if (found && status == FOREBAY_OK) {

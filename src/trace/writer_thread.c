@@ -114,7 +114,7 @@ static void give_back(struct trace_writer *writer, struct merge *merge)
 static void write_rows(struct trace_writer *writer)
 {
     struct cursor cursors[SHARDS];
-    struct merge merge = {cursors, take_rows(writer, cursors), NULL, writer->has_location};
+    struct merge merge = {cursors, take_rows(writer, cursors), NULL, &writer->written};
     while (merge.count) {
         append(writer, writer->text, trace_format(&merge, writer->text, sizeof writer->text));
         give_back(writer, &merge);
@@ -124,9 +124,8 @@ static void write_rows(struct trace_writer *writer)
 static void *run_writer_thread(void *argument)
 {
     struct trace_writer *writer = argument;
-    const char *header = writer->has_location ? TRACE_HEADER_WITH_LOCATION : TRACE_HEADER;
     if (!writer->file.written_bytes)
-        append(writer, header, strlen(header));
+        append(writer, TRACE_FULL_HEADER, strlen(TRACE_FULL_HEADER));
     pthread_mutex_lock(&writer->lock);
     while (!writer->closing) {
         uint64_t due_ns = monotonic_ns() + LINGER_NS;

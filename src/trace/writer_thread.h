@@ -19,7 +19,6 @@ struct shard {
 struct trace_writer {
     struct shard shards[SHARDS];
     uint64_t clock_offset_ns; /* from the monotonic clock to the local time of day */
-    bool has_location;
     atomic_bool stopped;
     bool inherited; /* set in a forked child, where its locks and its writer thread mean nothing */
 
@@ -34,7 +33,8 @@ struct trace_writer {
     uint64_t flushes_asked, flushes_done;
     bool closing;
 
-    struct trace_file file; /* this and text are the writer thread's alone */
+    struct trace_file file; /* this and the next two are the writer thread's alone */
+    struct written written;
     char text[256 * KIB];
     pthread_t thread;
     unsigned users; /* this and next are guarded by the lock of writer.c's list */

@@ -96,8 +96,8 @@ static void fail_elsewhere(void *unused)
 {
     (void)unused;
     CHECK_EQ(strlen(forebay_last_error()), 0);
-    fail(FOREBAY_E_INVALID, "%2000d", 1);
-    CHECK_EQ(strlen(forebay_last_error()), 1023);
+    fail(FOREBAY_E_INVALID, "%5000d", 1);
+    CHECK_EQ(strlen(forebay_last_error()), MESSAGE_BYTES - 1);
 }
 
 TEST(a_failure_names_the_call_and_stays_with_its_thread)

@@ -227,7 +227,7 @@ SIM_TEST(json_has_every_field_and_is_cut_as_snprintf_cuts)
     CHECK_CONTAINS(text, "{\"kind\": \"per_thread\", \"closed\": false, ");
     /* A struct has a size and two 32-bit fields in its first 16 bytes, and a field in each 8 after. */
     size_t lane_keys = sizeof(forebay_lane_stats) / 8 * stats_of(pool).lanes;
-    CHECK_EQ(count_of(text, "\": "), sizeof(forebay_stats) / 8 + 2 + lane_keys);
+    CHECK_EQ(count_of(text, "\": "), sizeof(forebay_stats) / 8 + 3 + lane_keys);
 
     char cut[12] = "...........";
     size_t cut_length = 0;

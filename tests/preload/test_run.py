@@ -68,7 +68,7 @@ class Routes(Case):
     def test_only_the_hooks_are_exported(self):
         names = call("nm", "-D", "--defined-only", "--format=just-symbols", PRELOAD).stdout.split()
         others = {name for name in names if not re.match("cu[A-Z]", name)}
-        self.assertEqual(others, {"dlsym", "__asan_default_options"})
+        self.assertEqual(others, {"dlsym", "forebay_preload_change_label", "__asan_default_options"})
 
     def test_a_program_that_links_libforebay_works(self):
         result = run("--summary", "--", BUILD / "bin/preload_forebay_user", FOREBAY_DRIVER="sim")

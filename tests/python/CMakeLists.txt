@@ -65,8 +65,9 @@ function(python_test name driver)
 endfunction()
 
 set(package_tests test_pool.py test_buffer.py test_exports.py test_streams.py test_stats.py test_exit.py
-    test_gil.py test_collect.py test_overflow.py)
+    test_gil.py test_collect.py test_overflow.py test_holders.py)
 python_test(package sim ${package_tests} test_abi.py test_install.py test_lives.py)
+python_test(prometheus sim test_prometheus.py)
 python_test(rmm sim test_rmm.py)
 python_test(hooks sim hooks ENVIRONMENT ${hooks_environment})
 python_test(cudf_polars sim test_cudf_polars.py OPTIONAL) # it needs libcudf, which ci/deps leaves out

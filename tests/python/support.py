@@ -2,7 +2,9 @@
 
 import ctypes
 import gc
+import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -59,6 +61,37 @@ def run(command, *, cwd=None, timeout=300, **environment):
 
 def run_python(source, **environment):
     return run([sys.executable, "-c", textwrap.dedent(source)], **environment)
+
+
+def first_site(page):
+    """The frame that stands for the first holder in a dump."""
+    data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', Path(page).read_text(), re.S)[1])
+    stack = data["stacks"][str(data["holders"]["sites"][0]["tag"][1])]
+    return next(frame[1:] for frame in stack.split("\n") if frame.startswith("*"))
+
+
+def assert_leak_is_named(folder, start, allocate):
+    """Runs a script that leaks small blocks beside larger ones until its pool is full. `start` installs a
+    pool with **options, and `allocate` is an expression for a block of n bytes."""
+    script, page = folder / "leak.py", folder / "oom.html"
+    script.write_text(
+        "def step(n):\n"
+        f"    return {allocate}\n"
+        "import forebay\n"
+        f"options = dict(limit='256MiB', oom_dump={str(page)!r})\n"
+        f"{start}\n"
+        "n = 24 * 2**20\n"
+        f"innocent = [{allocate} for _ in range(3)]\n"
+        "try:\n"
+        "    leaked = [step(2**19 + 4096 * (i % 100)) for i in range(1000)]\n"
+        "except Exception as error:\n"
+        "    print(error.__cause__ or error)\n"
+    )
+    said = run([sys.executable, script], PYTHONPATH=os.pathsep.join(sys.path)).stdout
+    assert re.search(r"Largest holders: [^;]* from step \(.*leak.py:2\); 7[23]\.\d+ MiB in 3 blocks", said), (
+        said
+    )
+    assert re.fullmatch(r"step \(.*leak.py:2\)", first_site(page))
 
 
 class Simulator:

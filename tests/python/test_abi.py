@@ -16,6 +16,7 @@ STRUCTS = {
     "forebay_stats": _abi.Stats,
     "forebay_lane_stats": _abi.LaneStats,
     "forebay_block_info": _abi.BlockInfo,
+    "forebay_label_stats": _abi.LabelStats,
     "forebay_ipc_handle": _abi.IpcHandle,
 }
 SCALARS = {"int": ctypes.c_int, "size_t": ctypes.c_size_t, "forebay_status": ctypes.c_int, "void": None}
@@ -57,7 +58,12 @@ def test_no_field_is_left_out(name):
 
 @pytest.mark.parametrize(
     ("public", "struct"),
-    [(forebay.Stats, _abi.Stats), (forebay.Lane, _abi.LaneStats), (forebay.Block, _abi.BlockInfo)],
+    [
+        (forebay.Stats, _abi.Stats),
+        (forebay.Lane, _abi.LaneStats),
+        (forebay.Block, _abi.BlockInfo),
+        (forebay.LabelStats, _abi.LabelStats),
+    ],
 )
 def test_users_see_every_field(public, struct):
     assert ["size", *(field.name for field in dataclasses.fields(public))] == field_names(struct)

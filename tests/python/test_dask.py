@@ -52,6 +52,19 @@ def test_each_worker_has_its_own_pool_and_the_total_sums_them(client):
     assert (stats.total["allocs"], stats.total["live_bytes"], stats.total["limit_bytes"]) == (20, 0, 32 * MIB)
 
 
+def test_labels_are_given_for_each_worker_and_summed(client):
+    def join():
+        with forebay.label("join"):
+            worker_pool().alloc(3 * MIB).free()
+            distributed.get_worker().kept = worker_pool().alloc(MIB)
+
+    client.register_plugin(Plugin(limit="16MiB"))
+    client.gather([client.submit(join, workers=worker, pure=False) for worker in client.nthreads()])
+    stats = cluster_stats(client)
+    assert list(stats.worker_labels.values()) == 2 * [{"join": forebay.LabelStats("join", MIB, 3 * MIB)}]
+    assert stats.labels == {"join": forebay.LabelStats("join", 2 * MIB, 6 * MIB)}
+
+
 def test_a_tasks_refusal_is_a_memory_error_at_the_client(client):
     client.register_plugin(Plugin(limit="8MiB"))
     with pytest.raises(forebay.OutOfMemoryError):

@@ -7,7 +7,7 @@ import pytest
 
 from support import ROOT, run
 
-PAGES = ["python", "cupy", "pytorch", "numba", "cudf", "cuda-core", "dask"]
+PAGES = ["python", "cupy", "pytorch", "numba", "cudf", "cuda-core", "dask", "holders"]
 GPU_LIBRARIES = {
     "cudf": "cudf",
     "polars": "cudf_polars",

@@ -156,6 +156,13 @@ struct test_worker *test_worker_start(void);
 void test_worker_call(struct test_worker *worker, void (*run)(void *), void *argument);
 void test_worker_exit(struct test_worker *worker); /* and joins it */
 
+/* ---- Files ---- */
+
+/* Once in a process: moves to an empty folder, which is removed at exit. */
+void test_enter_new_folder(void);
+/* Up to 1 MiB of the file, until the next call. */
+const char *test_contents(const char *path);
+
 /* ---- Small things ---- */
 
 uint64_t test_now_ns(void);

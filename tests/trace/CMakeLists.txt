@@ -7,7 +7,8 @@ function(replay_test name case driver)
                          ENVIRONMENT "FOREBAY_DRIVER=${driver};FOREBAY_SIM_STRICT=1;FOREBAY_CONF=")
 endfunction()
 
-foreach(case a_log_of_release_0_1_still_plays no_limit_is_found_for_a_log_larger_than_the_device
+foreach(case a_log_of_release_0_1_still_plays a_log_of_format_2_still_plays
+        no_limit_is_found_for_a_log_larger_than_the_device
         a_log_may_come_through_a_pipe a_bad_file_or_flag_exits_with_2 nothing_overwrites_the_log
         progress_shows_only_on_a_terminal repeats_free_what_a_run_left_live
         overflow_is_shown_from_the_log_and_from_the_replay a_run_of_the_search_equals_a_run_in_a_fresh_process
@@ -33,7 +34,7 @@ if(NOT FOREBAY_SANITIZE)
     endforeach()
     find_package(Python 3.10 QUIET COMPONENTS Interpreter)
     if(Python_FOUND)
-        add_test(NAME report_page COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/page.py
+        add_test(NAME report_page COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/page.py
                  $<TARGET_FILE:forebay_cli>)
         set_tests_properties(report_page PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT FOREBAY_CONF=)
     else()

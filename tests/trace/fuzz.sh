@@ -15,13 +15,11 @@ if [ -z "$clang" ] || ! compgen -G "$("$clang" -print-resource-dir)/lib/*/libcla
     exit 77
 fi
 
-sources=("$root"/src/base/{error,text,words}.c)
+sources=("$root"/src/base/{error,options,option_table,text,words}.c)
 seeds=("$here/seeds/$target")
 if [ "$target" = log ]; then
-    sources+=("$root"/src/trace/{columns,containers,lines,reader,steps,values}.c)
+    sources+=("$root"/src/trace/{columns,containers,lines,reader,steps,texts,values}.c "$root"/src/tags/interner.c)
     seeds+=("$here/logs")
-else
-    sources+=("$root"/src/base/option*.c)
 fi
 "$clang" -std=c11 -D_GNU_SOURCE -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined \
     -fno-sanitize-recover=all -I "$root/include" -I "$root/src" "$here/fuzz_$target.c" "${sources[@]}" \

@@ -13,7 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     FILE *file = size ? fmemopen((void *)data, size, "r") : NULL;
     if (!file)
         return 0;
-    struct trace_steps *steps = trace_steps_open(file);
+    struct trace_texts *texts = trace_texts_create();
+    struct trace_steps *steps = trace_steps_open(file, texts);
     struct array live = {0};
     uint64_t live_bytes = 0;
     struct trace_step step;
@@ -21,6 +22,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     while (steps && (read = trace_steps_next(steps, &step)) == TRACE_GOT) {
         const struct trace_totals *totals = trace_steps_totals(steps);
         REQUIRE(step.thread < totals->threads && step.stream < totals->streams && step.handle);
+        REQUIRE(strlen(trace_texts_label(texts, step.tag.label)) <= FOREBAY_MOST_LABEL_BYTES);
+        REQUIRE(!step.tag.stack == !*trace_texts_stack(texts, step.tag.stack));
         if (step.slot == TRACE_NO_SLOT) {
             REQUIRE(step.action == TRACE_FAILURE || (step.action == TRACE_ALLOCATE && !step.bytes));
             continue;
@@ -34,6 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(read == TRACE_END || strncmp(forebay_last_error(), "line ", 5) == 0);
     free(live.items);
     trace_steps_close(steps);
+    trace_texts_destroy(texts);
     fclose(file);
     return 0;
 }

@@ -1,47 +1,35 @@
 """The report's page in real Chromium: page.py FOREBAY [UNITTEST_ARGUMENT...]. Exits with 77 without one."""
 
-import html
-import json
-import os
-import re
-import shutil
 import subprocess
 import sys
 import tempfile
 import unittest
 from pathlib import Path
 
+from browser import look_at
+
 MIB = 1 << 20
-BROWSER = next(
-    filter(None, map(shutil.which, ["chromium-headless-shell", "chromium", "google-chrome"])), None
-)
-os.environ.update(DBUS_SYSTEM_BUS_ADDRESS="disabled:", DBUS_SESSION_BUS_ADDRESS="disabled:")
 FOREBAY = sys.argv.pop(1)
 
-# Joins the page's own script. It presses every button, and leaves what it saw in the DOM.
-PROBE = """<script>{
-const all = selector => [...document.querySelectorAll(selector)];
+# It presses every button.
+PROBE = """
 const look = () => ({
     text: Object.fromEntries(all("[id]:not(script)").map(node => [node.id, node.textContent])),
-    peakRows: all("#peak tr").slice(1).map(row => [...row.cells].map(cell => cell.textContent)),
+    peakRows: cells("#peak"),
     tops: all("#timeline .live, #timeline .mapped").map(path => path.getBBox().y),
     bars: all("#sizes .bar title").map(title => title.textContent),
     refusalMarks: all("#timeline .refusal").length,
     broken: /NaN|undefined|Infinity/.test(all("section, #figures").map(node => node.outerHTML).join()),
 });
-const seen = {first: look(), title: document.title, elements: all("*").length, errors, pressed: {},
-              foreign: all("img, [onerror], [src], [href]").length, scripts: all("script").length};
-for (const id of all("button").map(button => button.id)) {
+Object.assign(seen, {first: look(), pressed: {}});
+for (const id of all("button[id]").map(button => button.id)) {
     document.getElementById(id).click();
     seen.pressed[id] = look();
 }
 const chart = document.querySelector("#timeline svg");
 chart.dispatchEvent(new PointerEvent("pointermove", {clientX: chart.getBoundingClientRect().right - 23}));
 seen.readout = document.getElementById("readout").textContent;
-document.body.innerHTML = "<pre id=seen></pre>";
-document.getElementById("seen").textContent = JSON.stringify(seen);
-}</script>"""
-ERROR_TRAP = "<script>const errors = []; onerror = message => errors.push(message);</script>"
+"""
 
 
 class Page(unittest.TestCase):
@@ -52,22 +40,7 @@ class Page(unittest.TestCase):
             log.write_text("\n".join([title, "Thread,Time,Action,Pointer,Size,Stream", *lines, ""]))
             subprocess.run([FOREBAY, "report", log, "-o", page, *flags], check=True, timeout=60)
             text = page.read_text()
-            page.write_text(text.replace("<body>", "<body>" + ERROR_TRAP, 1) + PROBE)
-            browser = [
-                BROWSER,
-                "--headless",
-                "--no-sandbox",
-                "--disable-gpu",
-                "--disable-background-networking",
-            ]
-            browser += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={folder}/profile"]
-            shown = subprocess.run(
-                [*browser, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=60
-            )
-        found = re.search(r'<pre id="seen">(.*)</pre>', shown.stdout, re.DOTALL)
-        self.assertTrue(found, shown.stderr[-2000:])
-        seen = json.loads(html.unescape(found[1]))
-        self.assertEqual((seen["errors"], seen["foreign"], seen["scripts"]), ([], 0, 4))
+        seen = look_at(text, PROBE)
         self.assertFalse(any(view["broken"] for view in [seen["first"], *seen["pressed"].values()]))
         return seen | {"bytes": len(text)}
 
@@ -140,7 +113,4 @@ class Page(unittest.TestCase):
         self.assertIn("are on: no call uses the legacy stream", text["kinds"])
 
 
-if not BROWSER:
-    print("The page's tests need Chromium.")
-    sys.exit(77)
 unittest.main()

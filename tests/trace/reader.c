@@ -23,7 +23,7 @@ static struct reading read_bytes(const char *text, size_t length)
     FILE *file = tmpfile();
     CHECK(file && fwrite(text, 1, length, file) == length);
     rewind(file);
-    struct trace_steps *steps = trace_steps_open(file);
+    struct trace_steps *steps = trace_steps_open(file, NULL);
     enum trace_read read = TRACE_BAD;
     struct trace_step step;
     while (steps && (read = trace_steps_next(steps, &step)) == TRACE_GOT) {
@@ -245,7 +245,7 @@ READER_TEST(a_line_may_have_64_kib_and_no_more)
     CHECK_CONTAINS(longer.steps, "line 2 is longer than 64 KiB");
 
     FILE *endless = fopen("/dev/zero", "r");
-    CHECK(endless && !trace_steps_open(endless));
+    CHECK(endless && !trace_steps_open(endless, NULL));
     CHECK_CONTAINS(forebay_last_error(), "line 1 is longer than 64 KiB");
     fclose(endless);
 }

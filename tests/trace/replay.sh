@@ -38,6 +38,15 @@ a_log_of_release_0_1_still_plays() {
         legacy_calls=2 per_thread_calls=5 explicit_calls=3 streamless_calls=3 live_blocks_at_end=0
 }
 
+a_log_of_format_2_still_plays() {
+    expect 0 "$forebay" replay "$here/logs/format-2.csv" --json
+    has rows=11 skipped_lines=0 allocations=5 frees=5 logged_failures=1 logged_overflows=1
+    expect 0 "$forebay" report "$here/logs/format-2.csv" -o page.html
+    for text in '"query/jöin, \u0022left\u0022"' '\u000a*join (job.py:5)' '"limit":16777216' 'stacks=all'; do
+        grep -qF -- "$text" page.html || fail "the report lacks $text"
+    done
+}
+
 the_result_is_exact_and_a_refusal_exits_with_1() {
     growing_log
     expect 0 "$forebay" replay growing.csv --json

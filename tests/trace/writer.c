@@ -6,46 +6,13 @@
 #include "trace/steps.h"
 
 #include <fnmatch.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static char folder[] = P_tmpdir "/forebay-trace-XXXXXX";
-static pid_t folder_owner;
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
-}
-
-static void remove_folder(void)
-{
-    if (getpid() == folder_owner)
-        nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-}
-
-static void enter_new_folder(void)
-{
-    CHECK(mkdtemp(folder) && chdir(folder) == 0);
-    folder_owner = getpid();
-    atexit(remove_folder);
-}
-
-static const char *contents(const char *path)
-{
-    static char text[4096];
-    FILE *file = fopen(path, "r");
-    if (!file)
-        FAIL("%s is not there", path);
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    fclose(file);
-    return text;
-}
 
 /* Fails unless the log is whole and in an order that replays. */
 static struct trace_totals totals_of(const char *path)
@@ -53,7 +20,7 @@ static struct trace_totals totals_of(const char *path)
     FILE *file = fopen(path, "r");
     if (!file)
         FAIL("%s is not there", path);
-    struct trace_steps *steps = trace_steps_open(file);
+    struct trace_steps *steps = trace_steps_open(file, NULL);
     CHECK(steps);
     struct trace_step step;
     enum trace_read read;
@@ -100,7 +67,7 @@ static pid_t run_in_child(void (*run)(void))
 
 SIM_TEST(each_kind_of_call_has_its_row)
 {
-    enter_new_folder();
+    test_enter_new_folder();
     forebay_pool *pool = new_pool("trace=log.csv,limit=64MiB");
     CUstream stream = test_stream();
     void *first = NULL;
@@ -109,7 +76,7 @@ SIM_TEST(each_kind_of_call_has_its_row)
     CHECK_OK(forebay_alloc(pool, 1000, stream, &first));
     CHECK_OK(forebay_alloc_ready(pool, 7, 0, &ready));
     CHECK_STATUS(forebay_alloc(pool, GIB, NULL, &refused), FOREBAY_E_OUT_OF_MEMORY);
-    CHECK_CONTAINS(contents("log.csv"), "allocate failure"); /* at once, since the program may abort */
+    CHECK_CONTAINS(test_contents("log.csv"), "allocate failure"); /* at once, since the program may abort */
     CHECK_STATUS(forebay_free(pool, (char *)first + 256, stream), FOREBAY_E_BAD_POINTER);
     CHECK_OK(forebay_free(pool, first, FOREBAY_STREAM_ORIGIN));
     CHECK_OK(forebay_free(pool, ready, FOREBAY_STREAM_PER_THREAD));
@@ -119,15 +86,15 @@ SIM_TEST(each_kind_of_call_has_its_row)
     char wanted[1024];
     snprintf(start, sizeof start, "%d,[0-2][0-9]:[0-5][0-9]:[0-5][0-9].??????,", gettid());
     snprintf(wanted, sizeof wanted,
-             "Thread,Time,Action,Pointer,Size,Stream\n"
-             "%sallocate,%p,1000,%p\n"
-             "%sallocate,%p,7,0xfffffffffffffff1\n"
-             "%sallocate failure,0x0,1073741824,0x1\n"
-             "%sfree,%p,1000,0xfffffffffffffff0\n"
-             "%sfree,%p,7,0x2\n",
+             "Thread,Time,Action,Pointer,Size,Stream,Location,Label,Stack,Options\n"
+             "%sallocate,%p,1000,%p,device,,,device=0 limit=64MiB\n"
+             "%sallocate,%p,7,0xfffffffffffffff1,device,,,\n"
+             "%sallocate failure,0x0,1073741824,0x1,device,,,\n"
+             "%sfree,%p,1000,0xfffffffffffffff0,device,,,\n"
+             "%sfree,%p,7,0x2,device,,,\n",
              start, first, (void *)stream, start, ready, start, start, first, start, ready);
-    if (fnmatch(wanted, contents("log.csv"), 0) != 0)
-        FAIL("wrote:\n%swanted:\n%s", contents("log.csv"), wanted);
+    if (fnmatch(wanted, test_contents("log.csv"), 0) != 0)
+        FAIL("wrote:\n%swanted:\n%s", test_contents("log.csv"), wanted);
 }
 
 TEST_WITH(numbers_of_every_length_are_written_as_printf_would, TEST_BARE)
@@ -136,14 +103,16 @@ TEST_WITH(numbers_of_every_length_are_written_as_printf_would, TEST_BARE)
     for (unsigned i = 0; i < 6400; i++) {
         uint64_t value = test_random(&random) >> i % 64;
         static struct batch batch = {.count = 1};
-        batch.entries[0] = (struct entry){value, value, value, value, (uint32_t)value, TRACE_FAILURE, false};
-        struct merge merge = {&(struct cursor){batch.entries, &batch}, 1, NULL, false};
+        batch.entries[0] =
+            (struct entry){value, value, value, value, (uint32_t)value, .action = TRACE_FAILURE};
+        static struct written written;
+        struct merge merge = {&(struct cursor){batch.entries, &batch}, 1, NULL, &written};
         uint64_t seconds = value / NS_PER_SECOND;
-        char wanted[2 * TRACE_ROW_MOST_BYTES];
+        char wanted[256];
         char text[TRACE_ROW_MOST_BYTES];
         int length = snprintf(wanted, sizeof wanted,
                               "%" PRIu64 ",%02d:%02d:%02d.%06d,allocate failure,0x%" PRIx64 ",%" PRIu64
-                              ",0x%" PRIx64 "\n",
+                              ",0x%" PRIx64 ",device,,,\n",
                               value & UINT32_MAX, (int)(seconds / 3600 % 24), (int)(seconds / 60 % 60),
                               (int)(seconds % 60), (int)(value / 1000 % 1000000), value, value, value);
         CHECK_EQ(trace_format(&merge, text, sizeof text), length);
@@ -165,7 +134,7 @@ static void swap_blocks(int index, void *pool)
 
 SIM_TEST(blocks_passed_between_threads_are_logged_in_an_order_that_replays)
 {
-    enter_new_folder();
+    test_enter_new_folder();
     forebay_pool *pool = new_pool("trace=log.csv");
     test_on_threads(THREADS, swap_blocks, pool);
     CHECK_OK(forebay_free(pool, mailbox, FOREBAY_STREAM_PER_THREAD));
@@ -183,7 +152,8 @@ static void take_turns(int index, void *writer)
     (void)index;
     for (int i = 0; i < SWAPS; i++) {
         pthread_mutex_lock(&lock);
-        trace_write(writer, live ? TRACE_FREE : TRACE_ALLOCATE, 0x100, 1, NULL, false);
+        trace_write(writer, &(struct trace_call){
+                                .action = live ? TRACE_FREE : TRACE_ALLOCATE, .pointer = 0x100, .bytes = 1});
         live = !live;
         pthread_mutex_unlock(&lock);
     }
@@ -192,8 +162,8 @@ static void take_turns(int index, void *writer)
 SIM_TEST(more_threads_than_shards_keep_their_order)
 {
     struct trace_writer *writer = NULL;
-    enter_new_folder();
-    CHECK_OK(trace_writer_open("log.csv", false, &writer));
+    test_enter_new_folder();
+    CHECK_OK(trace_writer_open("log.csv", &writer));
     test_on_threads(40, take_turns, writer);
     trace_writer_close(writer);
     CHECK_EQ(totals_of("log.csv").rows, 40 * SWAPS);
@@ -209,9 +179,9 @@ static void flood_or_drain(int index, void *unused)
     (void)unused;
     if (index == 0) {
         struct trace_writer *writer = NULL;
-        CHECK_OK(trace_writer_open("pipe", false, &writer));
+        CHECK_OK(trace_writer_open("pipe", &writer));
         for (; flooded_rows < FLOOD_ROWS; flooded_rows++)
-            trace_write(writer, TRACE_FREE, 0, 0, NULL, false);
+            trace_write(writer, &(struct trace_call){.action = TRACE_FREE, .pointer = 0, .bytes = 0});
         trace_writer_close(writer);
         return;
     }
@@ -228,7 +198,7 @@ static void flood_or_drain(int index, void *unused)
 
 SIM_TEST(a_stalled_disk_holds_callers_up_and_loses_no_row)
 {
-    enter_new_folder();
+    test_enter_new_folder();
     CHECK_EQ(mkfifo("pipe", 0600), 0);
     test_on_threads(2, flood_or_drain, NULL);
 }
@@ -236,7 +206,7 @@ SIM_TEST(a_stalled_disk_holds_callers_up_and_loses_no_row)
 
 SIM_TEST(pools_of_one_process_share_one_file)
 {
-    enter_new_folder();
+    test_enter_new_folder();
     forebay_pool *first = new_pool("trace=log.csv");
     forebay_pool *second = new_pool("trace=./log.csv");
     churn(first, 1);
@@ -247,17 +217,17 @@ SIM_TEST(pools_of_one_process_share_one_file)
     churn(later, 4);
     CHECK_OK(forebay_pool_destroy(later));
     CHECK_EQ(totals_of("log.csv").allocations, 7);
-    CHECK(!strstr(contents("log.csv") + 1, "Thread"));
+    CHECK(!strstr(test_contents("log.csv") + 1, "Thread"));
 }
 
 SIM_TEST(rows_reach_the_file_while_the_program_is_idle)
 {
-    enter_new_folder();
+    test_enter_new_folder();
     forebay_pool *pool = new_pool("trace=log.csv");
     churn(pool, 1);
-    for (int i = 0; i < 1000 && !strstr(contents("log.csv"), "free"); i++)
+    for (int i = 0; i < 1000 && !strstr(test_contents("log.csv"), "free"); i++)
         test_sleep_ms(10);
-    CHECK_CONTAINS(contents("log.csv"), "free");
+    CHECK_CONTAINS(test_contents("log.csv"), "free");
     CHECK_OK(forebay_pool_destroy(pool));
 }
 
@@ -265,14 +235,14 @@ static struct trace_writer *open_writer;
 
 static void write_late(void)
 {
-    trace_write(open_writer, TRACE_FREE, 0x100, 1, NULL, false);
+    trace_write(open_writer, &(struct trace_call){.action = TRACE_FREE, .pointer = 0x100, .bytes = 1});
 }
 
 static void exit_with_rows_buffered(void)
 {
     atexit(write_late); /* runs after the writer's own handler */
-    CHECK_OK(trace_writer_open("log.csv", false, &open_writer));
-    trace_write(open_writer, TRACE_ALLOCATE, 0x100, 1, NULL, false);
+    CHECK_OK(trace_writer_open("log.csv", &open_writer));
+    trace_write(open_writer, &(struct trace_call){.action = TRACE_ALLOCATE, .pointer = 0x100, .bytes = 1});
 }
 
 static void exit_with_a_pool(void)
@@ -283,7 +253,7 @@ static void exit_with_a_pool(void)
 
 TEST_WITH(a_trace_is_complete_at_exit, TEST_BARE | TEST_SIM_ONLY)
 {
-    enter_new_folder();
+    test_enter_new_folder();
     run_in_child(exit_with_a_pool);
     CHECK_EQ(totals_of("log.csv").rows, 6);
     run_in_child(exit_with_rows_buffered);
@@ -300,9 +270,9 @@ static const char *child_name(pid_t child)
 TEST_WITH(a_child_leaves_its_parents_file_alone, TEST_BARE | TEST_SIM_ONLY)
 {
     struct trace_writer *writer = NULL;
-    enter_new_folder();
-    CHECK_OK(trace_writer_open("log.csv", false, &writer));
-    trace_write(writer, TRACE_ALLOCATE, 0x100, 1, NULL, false);
+    test_enter_new_folder();
+    CHECK_OK(trace_writer_open("log.csv", &writer));
+    trace_write(writer, &(struct trace_call){.action = TRACE_ALLOCATE, .pointer = 0x100, .bytes = 1});
     trace_writer_close(writer);
     pid_t child = run_in_child(exit_with_a_pool);
     CHECK_EQ(totals_of(child_name(child)).rows, 6);
@@ -311,10 +281,10 @@ TEST_WITH(a_child_leaves_its_parents_file_alone, TEST_BARE | TEST_SIM_ONLY)
 
 TEST_WITH(a_forked_child_does_not_write_its_parents_rows_again, TEST_BARE | TEST_SIM_ONLY)
 {
-    enter_new_folder();
-    CHECK_OK(trace_writer_open("log.csv", false, &open_writer));
+    test_enter_new_folder();
+    CHECK_OK(trace_writer_open("log.csv", &open_writer));
     test_sleep_ms(200); /* a fork while the writer's thread starts can inherit ASan's allocator locked */
-    trace_write(open_writer, TRACE_ALLOCATE, 0x100, 1, NULL, false);
+    trace_write(open_writer, &(struct trace_call){.action = TRACE_ALLOCATE, .pointer = 0x100, .bytes = 1});
     run_in_child(write_late);
     trace_writer_close(open_writer);
     CHECK_EQ(totals_of("log.csv").rows, 1);
@@ -322,7 +292,7 @@ TEST_WITH(a_forked_child_does_not_write_its_parents_rows_again, TEST_BARE | TEST
 
 TEST_WITH(children_in_turn_keep_their_files_under_a_launcher, TEST_BARE | TEST_SIM_ONLY)
 {
-    enter_new_folder();
+    test_enter_new_folder();
     setenv(TRACE_KEEP_VARIABLE, "1", 1);
     run_in_child(exit_with_a_pool);
     pid_t second = run_in_child(exit_with_rows_buffered);
@@ -332,7 +302,7 @@ TEST_WITH(children_in_turn_keep_their_files_under_a_launcher, TEST_BARE | TEST_S
 
 SIM_TEST(a_name_may_hold_the_process_id)
 {
-    enter_new_folder();
+    test_enter_new_folder();
     CHECK_OK(forebay_pool_destroy(new_pool("trace=log.%p.csv")));
     CHECK_EQ(totals_of(child_name(getpid())).rows, 0);
 }
@@ -340,7 +310,7 @@ SIM_TEST(a_name_may_hold_the_process_id)
 /* A size limit stands in for a disk that fills in the middle of a row. */
 TEST_EACH(a_full_disk_stops_the_trace_and_not_the_program, TEST_SIM_ONLY, 2)
 {
-    enter_new_folder();
+    test_enter_new_folder();
     int saved_stderr = dup(STDERR_FILENO);
     FILE *messages = fopen("messages", "w");
     CHECK(messages && dup2(fileno(messages), STDERR_FILENO) >= 0);
@@ -351,7 +321,7 @@ TEST_EACH(a_full_disk_stops_the_trace_and_not_the_program, TEST_SIM_ONLY, 2)
     dup2(saved_stderr, STDERR_FILENO);
     fclose(messages);
 
-    const char *message = contents("messages");
+    const char *message = test_contents("messages");
     CHECK_CONTAINS(message, test_variant ? "/dev/full stops here: No space" : "log.csv stops here");
     CHECK_EQ(strchr(message, '\n')[1], '\0');
     if (!test_variant)
@@ -361,7 +331,7 @@ TEST_EACH(a_full_disk_stops_the_trace_and_not_the_program, TEST_SIM_ONLY, 2)
 SIM_TEST(a_file_that_cannot_be_opened_is_an_error)
 {
     forebay_pool *pool = NULL;
-    enter_new_folder();
+    test_enter_new_folder();
     CHECK_STATUS(forebay_pool_create("trace=absent/log.csv", &pool), FOREBAY_E_IO);
     CHECK_CONTAINS(forebay_last_error(), "absent/log.csv: No such file");
 }

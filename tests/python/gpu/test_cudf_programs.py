@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import run_python
+from support import assert_leak_is_named, run_python
 
 if importlib.util.find_spec("cudf") is None:
     pytest.skip("cuDF is not installed", allow_module_level=True)
@@ -121,3 +121,11 @@ def test_program(runs, name):
     result = runs[name].result()
     assert result.stdout == "done\n"
     assert "forebay serves RMM" not in result.stderr
+
+
+def test_a_leak_is_named_by_the_scripts_file_and_line(tmp_path):
+    assert_leak_is_named(
+        tmp_path,
+        "forebay.install('cudf', **options); import cudf, numpy",
+        "cudf.Series(numpy.zeros(n, 'u1')) + numpy.uint8(1)",
+    )

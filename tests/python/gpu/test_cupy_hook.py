@@ -8,7 +8,7 @@ import pytest
 import forebay
 import late
 from late import cupy, numpy
-from support import MIB, on_new_thread, on_threads
+from support import MIB, assert_leak_is_named, on_new_thread, on_threads
 
 pytestmark = pytest.mark.gpu
 MOST = 96 * MIB  # two do not fit, so the second has the first's memory
@@ -121,3 +121,7 @@ def test_a_cupy_stream_is_a_stream_argument(pool):
         buffer = pool.alloc(1, stream)
         late.fill_late(buffer.ptr, 1, 9)
     assert buffer.copy_to_host() == b"\x09"
+
+
+def test_a_leak_is_named_by_the_scripts_file_and_line(tmp_path):
+    assert_leak_is_named(tmp_path, "forebay.install('cupy', **options); import cupy", "cupy.ones(n, 'u1')")

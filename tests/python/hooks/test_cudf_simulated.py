@@ -8,7 +8,7 @@ import pytest
 
 import forebay
 from simulated import Column, cupy, in_new_process, live_bytes, numba_context, rmm
-from support import MIB, assert_survives_many_lives, on_threads
+from support import MIB, assert_leak_is_named, assert_survives_many_lives, on_threads
 
 QUARTER = 16 * MIB  # of the pool
 ALLOCATORS = {
@@ -127,3 +127,8 @@ def test_install_does_not_import_cudf_and_leaves_no_trace_on_it():
 def test_the_installer_survives_many_lives(pool):
     installer = importlib.import_module("forebay.cudf").Installer
     assert_survives_many_lives(lambda: installer(pool))
+
+
+def test_a_leak_through_rmm_is_named_by_the_scripts_file_and_line(tmp_path):
+    start = "from simulated import rmm; forebay.install('cudf', **options); import cudf"
+    assert_leak_is_named(tmp_path, start, "rmm.mr.get_current_device_resource().allocate(n)")

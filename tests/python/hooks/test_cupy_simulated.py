@@ -8,7 +8,14 @@ import pytest
 
 import forebay
 from simulated import cupy, current
-from support import MIB, assert_survives_many_lives, on_new_thread, on_threads, switches_away
+from support import (
+    MIB,
+    assert_leak_is_named,
+    assert_survives_many_lives,
+    on_new_thread,
+    on_threads,
+    switches_away,
+)
 
 import forebay.cupy  # isort: skip
 
@@ -109,3 +116,9 @@ def test_the_hook_and_its_blocks_survive_many_lives(pool, malloc):
     assert_survives_many_lives(lambda: forebay.cupy.Allocator(pool))
     assert_survives_many_lives(lambda: malloc(100).mem)
     assert pool.stats().live_blocks == 0
+
+
+def test_a_leak_is_named_by_the_scripts_file_and_line(tmp_path):
+    assert_leak_is_named(
+        tmp_path, "from simulated import cupy; forebay.install('cupy', **options)", "cupy.cuda.alloc(n)"
+    )

@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 import forebay
-from support import MIB, on_threads
+from support import MIB, assert_leak_is_named, on_threads
 from tensors import capture, empty, torch
 
 
@@ -146,3 +146,11 @@ def test_the_memory_fraction_lowers_the_limit_and_never_raises_it(pool):
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert pool.stats().limit_bytes == 1024 * MIB
+
+
+def test_a_leak_is_named_by_the_scripts_file_and_line(tmp_path):
+    assert_leak_is_named(
+        tmp_path,
+        "forebay.install('torch', **options); import torch",
+        "torch.empty(n, dtype=torch.uint8, device='cuda')",
+    )

@@ -1,0 +1,22 @@
+forebay_test(holders SOURCES labels.c stacks.c refusals.c traces.c LIBRARIES forebay_test_rig GPU)
+if(FOREBAY_BACKTRACE)
+    target_compile_definitions(test_holders PRIVATE HAS_SYMBOLS)
+endif()
+
+find_package(Python 3.10 QUIET COMPONENTS Interpreter)
+include(CheckLanguage)
+check_language(CXX)
+if(FOREBAY_SANITIZE OR NOT (Python_FOUND AND CMAKE_CXX_COMPILER AND FOREBAY_BACKTRACE AND TARGET forebay_preload))
+    return()
+endif()
+enable_language(CXX)
+add_executable(leaking_program leaking_program.cpp)
+target_link_libraries(leaking_program PRIVATE forebay_internal forebay_sim)
+add_executable(labelling_program leaking_program.cpp)
+target_link_libraries(labelling_program PRIVATE forebay_internal forebay_sim forebay)
+target_compile_definitions(labelling_program PRIVATE WITH_LABELS)
+target_compile_options(labelling_program PRIVATE -g1)
+add_test(NAME holders_page COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/pages.py
+         ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+set_tests_properties(holders_page PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300
+                     ENVIRONMENT "FOREBAY_CONF=;PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/trace")
