@@ -43,6 +43,7 @@ function(add_module source needed_by)
 endfunction()
 
 add_module(forebay.c forebay_bench forebay)
+add_module(forebay_labelled.c forebay_bench forebay)
 add_module(ideal.c forebay_bench forebay_internal)
 add_module(floor.c forebay_bench forebay_internal)
 if(FOREBAY_LINKS_JEMALLOC)

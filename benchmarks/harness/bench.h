@@ -14,6 +14,8 @@ enum entrant_id {
     FOREBAY_EXPLICIT,
     FOREBAY_UNCHECKED,
     FOREBAY_TRACED,
+    FOREBAY_LABELLED,
+    FOREBAY_SAMPLED,
     RELEASED,
     FLOOR,
     RMM_POOL,
@@ -65,6 +67,7 @@ enum suite_id {
     OVERLAP,
     SCALE,
     TRACING,
+    HOLDERS,
     LATENCY,
     SUITE_COUNT
 };

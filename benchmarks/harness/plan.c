@@ -21,6 +21,10 @@ const struct entrant entrants[ENTRANT_COUNT] = {
     [FOREBAY_UNCHECKED] = {"forebay-unchecked", "forebay, checks=off", "forebay", "checks=off",
                            .role = ROLE_FOREBAY},
     [FOREBAY_TRACED] = {"forebay-traced", "forebay, tracing", "forebay", "", .role = ROLE_FOREBAY},
+    [FOREBAY_LABELLED] = {"forebay-labelled", "forebay, with a label", "forebay_labelled", "",
+                          .role = ROLE_FOREBAY},
+    [FOREBAY_SAMPLED] = {"forebay-stacks", "forebay, stacks=on", "forebay", "stacks=on",
+                         .role = ROLE_FOREBAY},
     [RELEASED] = {"forebay-released", "released forebay", "forebay", "", .role = ROLE_BASELINE},
     [FLOOR] = {"floor", "floor", "floor", "", .role = ROLE_YARDSTICK},
     [RMM_POOL] = {"rmm-pool", "RMM pool", "rmm", "pool", .role = ROLE_PEER},
@@ -35,15 +39,16 @@ const struct entrant entrants[ENTRANT_COUNT] = {
     [JEMALLOC] = {"jemalloc", "jemalloc (host)", "jemalloc", "", .role = ROLE_YARDSTICK},
 };
 
-const char *const suite_names[SUITE_COUNT] = {"job",   "speed",   "parked", "fill",   "fit",
-                                              "stall", "scaling", "replay", "random", "overlap",
-                                              "scale", "tracing", "latency"};
+const char *const suite_names[SUITE_COUNT] = {"job",   "speed",   "parked",  "fill",   "fit",
+                                              "stall", "scaling", "replay",  "random", "overlap",
+                                              "scale", "tracing", "holders", "latency"};
 
 enum {
     BUILDS = ENTRANT(FOREBAY) | ENTRANT(RELEASED),
     LIMITED = BUILDS | ENTRANT(RMM_POOL) | ENTRANT(RMM_ARENA) | ENTRANT(CUDA_ASYNC) | ENTRANT(TORCH),
     POOLS = LIMITED | ENTRANT(CUB) | ENTRANT(CUDA_MALLOC),
     YARDSTICKS = ENTRANT(FLOOR) | ENTRANT(JEMALLOC),
+    TAGGED = ENTRANT(FOREBAY) | ENTRANT(FOREBAY_LABELLED) | ENTRANT(FOREBAY_SAMPLED),
     SPEED_ENTRANTS = POOLS | YARDSTICKS | ENTRANT(FOREBAY_EXPLICIT),
 };
 
@@ -96,6 +101,12 @@ static const struct row other_rows[] = {
      .threads = 1, .live_blocks = 256, .largest_log2 = 20},
     {TRACING, "tracing-16", "16 threads, 256 live, to 1 MiB", &churn,
      ENTRANT(FOREBAY) | ENTRANT(FOREBAY_TRACED), .threads = 16, .live_blocks = 256, .largest_log2 = 20},
+    {HOLDERS, "holders-1", "1 thread, 256 live, to 1 MiB", &churn, TAGGED, .threads = 1, .live_blocks = 256,
+     .largest_log2 = 20},
+    {HOLDERS, "holders-16", "16 threads, 256 live, to 1 MiB", &churn, TAGGED, .threads = 16,
+     .live_blocks = 256, .largest_log2 = 20},
+    {HOLDERS, "holders-large", "1 thread, 32 live, to 256 MiB", &churn, TAGGED, .threads = 1,
+     .live_blocks = 32, .largest_log2 = 28},
     {LATENCY, "latency", "64 threads, one shared table, to 4 MiB, launches", &churn_latency,
      POOLS | ENTRANT(FLOOR), .threads = 64, .live_blocks = 32, .largest_log2 = 22, .launch_every = 4,
      .shared_table = true},

@@ -35,6 +35,13 @@ static void pool_close(void)
 static void *pool_alloc(size_t bytes, forebay_stream stream)
 {
     void *ptr;
+#ifdef LABEL
+    static _Thread_local _Bool has_label __attribute__((tls_model("initial-exec")));
+    if (!has_label) {
+        must(forebay_label_push(LABEL));
+        has_label = 1;
+    }
+#endif
     return forebay_alloc(pool, bytes, stream, &ptr) == FOREBAY_OK ? ptr : NULL;
 }
 

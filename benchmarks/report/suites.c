@@ -268,6 +268,24 @@ static void report_tracing(enum suite_id suite)
     }
 }
 
+static void report_holders(enum suite_id suite)
+{
+    table_begin("Nanoseconds of a thread's time for each call. All threads share the one label.",
+                "workload | plain | with a label | rate lost, % | with `stacks=on`");
+    foreach(row, suite)
+    {
+        double running = fmin(row->threads, (double)sysconf(_SC_NPROCESSORS_ONLN));
+        double plain_ns = running * median(row, FOREBAY, call_ns_of);
+        double labelled_ns = running * median(row, FOREBAY_LABELLED, call_ns_of);
+        line_begin(row->title);
+        cell_number(plain_ns, "");
+        cell_number(labelled_ns, "");
+        cell_number(100 * (1 - plain_ns / labelled_ns), "");
+        cell_number(running * median(row, FOREBAY_SAMPLED, call_ns_of), "");
+        line_end();
+    }
+}
+
 static void line_of_latency(const struct row *row, enum entrant_id id)
 {
     enum { P99 = 1 };
@@ -337,6 +355,7 @@ void report_suite(enum suite_id suite)
         [OVERLAP] = {"Overlap of streams", .print = report_overlap},
         [SCALE] = {"A million blocks", .print = report_scale},
         [TRACING] = {"Cost of tracing", .print = report_tracing},
+        [HOLDERS] = {"Cost of labels and stacks", .print = report_holders},
         [LATENCY] = {"Latency", .print = report_latency},
     };
     printf("\n### %s\n", reports[suite].heading);

@@ -64,7 +64,7 @@ static void import_step(struct import *import, const struct trace_step *step)
 struct script *script_of_log(const char *path)
 {
     FILE *file = fopen(path, "rb");
-    struct trace_steps *steps = file ? trace_steps_open(file) : NULL;
+    struct trace_steps *steps = file ? trace_steps_open(file, NULL) : NULL;
     if (!steps) {
         bench_fail("%s: %s", path, file ? forebay_last_error() : strerror(errno));
     }
