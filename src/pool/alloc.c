@@ -16,9 +16,8 @@ static NOINLINE forebay_status alloc_carefully(forebay_pool *pool, size_t bytes,
     if (!ptr)
         return fail(FOREBAY_E_INVALID, "the place for the block's address is NULL");
     *ptr = NULL;
-    forebay_status status = pool_check(pool);
-    if (status)
-        return status;
+    if (!pool || process_is_over())
+        return pool_check(pool);
     if (alignment > MAX_ALIGNMENT || (alignment & (alignment - 1)))
         return fail(FOREBAY_E_INVALID, "alignment %zu is not a power of two of at most 2 MiB", alignment);
     if (pool_has_flag(pool, SLOW_CLOSING))
