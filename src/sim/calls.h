@@ -64,6 +64,15 @@ enum call_rules {
     CALL(cuCtxEnablePeerAccess, , 4000, IN_CONTEXT, (CUcontext handle, unsigned flags), (handle, flags)) \
     CALL(cuCtxDisablePeerAccess, , 4000, IN_CONTEXT, (CUcontext handle), (handle)) \
     \
+    CALL(cuDeviceGetDevResource, , 12040, PLAIN, (CUdevice device, void *resource, int type), (device, resource, type)) \
+    CALL(cuDevResourceGenerateDesc, , 12040, PLAIN, (void **description, void *resources, unsigned count), \
+         (description, resources, count)) \
+    CALL(cuGreenCtxCreate, , 12040, PLAIN, (void **handle, void *description, CUdevice device, unsigned flags), \
+         (handle, description, device, flags)) \
+    CALL(cuGreenCtxDestroy, , 12040, PLAIN, (void *handle), (handle)) \
+    CALL(cuGreenCtxStreamCreate, , 12050, PLAIN, (CUstream *handle, void *green, unsigned flags, int priority), \
+         (handle, green, flags, priority)) \
+    \
     CALL(cuStreamCreate, , 2000, IN_CONTEXT, (CUstream *handle, unsigned flags), (handle, flags)) \
     CALL(cuStreamCreateWithPriority, , 5050, IN_CONTEXT, (CUstream *handle, unsigned flags, int priority), \
          (handle, flags, priority)) \
@@ -72,6 +81,8 @@ enum call_rules {
                 (handle, id)) \
     STREAM_CALL(cuStreamGetCtx, , _ptsz, 9020, LOCK_FREE, (CUstream handle, CUcontext *context), \
                 (handle, context)) \
+    STREAM_VARIANT(cuStreamGetCtx, _v2, 12050, LOCK_FREE, (CUstream handle, CUcontext *context, void **green), \
+                   stream_get_contexts(handle, context, green)) \
     STREAM_CALL(cuStreamGetFlags, , _ptsz, 5050, LOCK_FREE, (CUstream handle, unsigned *flags), \
                 (handle, flags)) \
     STREAM_CALL(cuStreamQuery, , _ptsz, 2000, UNSAFE, (CUstream handle), (handle)) \
@@ -88,6 +99,9 @@ enum call_rules {
                 (CUstream handle, CUstreamCaptureStatus *status), (handle, status)) \
     STREAM_CALL(cuStreamBeginCapture, _v2, _ptsz, 10010, PLAIN, (CUstream handle, CUstreamCaptureMode mode), \
                 (handle, mode)) \
+    STREAM_CALL(cuStreamBeginRecaptureToGraph, , _ptsz, 13030, PLAIN, \
+                (CUstream handle, CUstreamCaptureMode mode, CUgraph graph, void *callback, void *user), \
+                (handle, mode, graph, callback, user)) \
     STREAM_CALL(cuStreamEndCapture, , _ptsz, 10000, PLAIN, (CUstream handle, CUgraph *graph), (handle, graph)) \
     STREAM_CALL(cuStreamGetCaptureInfo, _v2, _ptsz, 11030, PLAIN, \
                 (CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph, \
@@ -146,6 +160,8 @@ enum call_rules {
     CALL(cuPointerGetAttributes, , 7000, PLAIN, \
          (unsigned count, CUpointer_attribute *attributes, void **values, CUdeviceptr ptr), \
          (count, attributes, values, ptr)) \
+    CALL(cuPointerSetAttribute, , 6000, PLAIN, (const void *value, CUpointer_attribute attribute, CUdeviceptr ptr), \
+         (value, attribute, ptr)) \
     CALL(cuIpcGetMemHandle, , 4010, IN_CONTEXT, (CUipcMemHandle *handle, CUdeviceptr ptr), (handle, ptr)) \
     CALL(cuIpcOpenMemHandle, _v2, 11000, IN_CONTEXT, (CUdeviceptr *ptr, CUipcMemHandle handle, unsigned flags), \
          (ptr, handle, flags)) \
@@ -162,6 +178,7 @@ enum call_rules {
          (CUmemGenericAllocationHandle *handle, size_t bytes, const CUmemAllocationProp *properties, \
           unsigned long long flags), (handle, bytes, properties, flags)) \
     CALL(cuMemRelease, , 10020, PLAIN, (CUmemGenericAllocationHandle handle), (handle)) \
+    CALL(cuMemRetainAllocationHandle, , 11000, PLAIN, (CUmemGenericAllocationHandle *handle, void *ptr), (handle, ptr)) \
     CALL(cuMemMap, , 10020, PLAIN, \
          (CUdeviceptr ptr, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle, \
           unsigned long long flags), (ptr, bytes, offset, handle, flags)) \

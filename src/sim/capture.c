@@ -240,6 +240,15 @@ CUresult sim_cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode)
     return CUDA_SUCCESS;
 }
 
+/* The old graph is left as it is, and the capture makes a new one. */
+CUresult sim_cuStreamBeginRecaptureToGraph(CUstream handle, CUstreamCaptureMode mode, CUgraph graph,
+                                           void *callback, void *user)
+{
+    (void)callback, (void)user;
+    TRY(valid(graph));
+    return sim_cuStreamBeginCapture(handle, mode);
+}
+
 CUresult sim_cuStreamEndCapture(CUstream handle, CUgraph *graph)
 {
     struct stream *stream = NULL;

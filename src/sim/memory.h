@@ -39,6 +39,7 @@ struct mapping {
     struct context *context;   /* that it ends with, or NULL */
     struct memory_pool *pool;  /* of a stream-ordered allocation */
     unsigned readers, writers; /* of a page: one bit a device */
+    bool syncs_copies;         /* only an attribute, which changes nothing */
     bool freed;                /* by cuMemFreeAsync, which has not run yet */
     uint64_t exporter_id;      /* of an import, with */
     int exporter_process;

@@ -92,6 +92,17 @@ CUresult sim_cuMemRelease(CUmemGenericAllocationHandle handle)
     return CUDA_SUCCESS;
 }
 
+CUresult sim_cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *ptr)
+{
+    const struct mapping *mapping = mapping_at((uintptr_t)ptr);
+    TRY(valid(handle && mapping && mapping->kind == MAPPING_PAGE));
+    struct page *page = handle_new(&pages);
+    page->physical = mapping->physical;
+    page->physical->references++;
+    *handle = (uintptr_t)page;
+    return CUDA_SUCCESS;
+}
+
 CUresult sim_cuMemMap(CUdeviceptr ptr, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle,
                       unsigned long long flags)
 {

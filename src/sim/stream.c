@@ -206,13 +206,24 @@ CUresult sim_cuStreamGetId(CUstream handle, unsigned long long *id)
     return CUDA_SUCCESS;
 }
 
-CUresult sim_cuStreamGetCtx(CUstream handle, CUcontext *context)
+CUresult stream_get_contexts(CUstream handle, CUcontext *context, void **green)
 {
     struct stream *stream = NULL;
-    TRY(valid(context));
+    TRY(valid(context && green));
     TRY(stream_find(handle, &stream));
     *context = (CUcontext)stream->context;
+    *green = stream->green;
     return CUDA_SUCCESS;
+}
+
+CUresult sim_cuStreamGetCtx(CUstream handle, CUcontext *context)
+{
+    void *green = NULL;
+    uint64_t version = setting(FOREBAY_SIM_DRIVER_VERSION);
+    TRY(stream_get_contexts(handle, context, &green));
+    if (green)
+        *context = green;
+    return green && version >= 12060 && version < 13000 ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
 }
 
 CUresult sim_cuStreamGetFlags(CUstream handle, unsigned *flags)

@@ -13,6 +13,7 @@ struct context {
     CUdevice device;
     bool primary;
     unsigned retains;
+    struct context *green_of;     /* a green context's primary one, or NULL */
     uint64_t peers[MOST_DEVICES]; /* the id of each device's context whose memory it may reach */
     struct stream *legacy;
     /* Timelines with work that the host has not seen end, newest first. The index is `blocking`, so that a
@@ -25,6 +26,7 @@ struct stream {
     struct handle handle;
     uint64_t id;
     struct context *context;
+    struct context *green; /* the green context that made it, or NULL */
     bool blocking;
     struct timeline *timeline;
     uint64_t joined; /* the newest tick that the legacy stream's implicit order has made it follow */
@@ -62,6 +64,7 @@ struct stream *stream_new_default(struct context *context);
 CUresult stream_find(CUstream handle, struct stream **stream);
 /* The same for a call that uses the stream, which fails where that would break a capture or one is broken. */
 CUresult stream_use(CUstream handle, struct stream **stream);
+CUresult stream_get_contexts(CUstream handle, CUcontext *context, void **green);
 /* Adds the order that the legacy stream implies. Call it before anything is queued on the timeline. */
 struct timeline *stream_timeline(struct stream *stream);
 /* Queues the work, or captures it. */

@@ -5,7 +5,7 @@
 # BOTH_STREAM_MODES does it all again as <name>_ptds, compiled for per-thread default streams.
 
 add_library(forebay_test_support STATIC runner.c case.c leftovers.c checks.c device.c captures.c threads.c
-            sim_controls.c files.c)
+            sim_controls.c files.c green.c)
 target_include_directories(forebay_test_support PUBLIC .)
 target_link_libraries(forebay_test_support PUBLIC forebay_core)
 if(TARGET forebay_sim)

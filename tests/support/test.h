@@ -104,6 +104,9 @@ void test_reset_device(int device);
 
 CUstream test_stream(void); /* non-blocking */
 CUstream test_blocking_stream(void);
+/* A stream of a green context on device 0, which lasts as long as the process. Skips the case before
+ * CUDA 12.5. */
+CUstream test_green_stream(void);
 CUevent test_event(void);
 CUevent test_record(CUstream stream); /* a new event, recorded */
 void test_sync(void);                 /* the whole current context */
