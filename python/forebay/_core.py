@@ -7,6 +7,7 @@ pull the C pool from under another.
 from __future__ import annotations
 
 import atexit
+import itertools
 import logging
 import os
 import sys
@@ -18,7 +19,7 @@ from weakref import WeakValueDictionary
 from . import _abi, _driver
 from ._abi import Status, bridge, c
 from ._errors import Error, OutOfMemoryError
-from ._options import Options
+from ._options import Options, with_peers
 from ._streams import Stream
 
 OutOfMemoryCallback = Callable[[int, int], bool | None]
@@ -32,7 +33,7 @@ _raised_in_callback = threading.local()
 
 
 class Core:
-    """Only on_device, set_callback and set_spiller may be called before start()."""
+    """Only on_device, serve_peers, set_callback and set_spiller may be called before start()."""
 
     _any_started = False
 
@@ -54,6 +55,7 @@ class Core:
         self.callback: OutOfMemoryCallback | None = None
         self.spiller: Callable[[Core, int], bool] | None = None  # tried when the callback does not retry
         self._has_handler = False
+        self._serves_peers = False
         self._siblings: dict[int, Core] = {}
         self._export_streams: dict[int, Stream] = {}
         self._lock = threading.RLock()
@@ -65,12 +67,15 @@ class Core:
         return core
 
     @staticmethod
-    def create_on_first_use(options: str) -> Core:
+    def create_on_first_use(options: str, *, serves_peers: bool = False) -> Core:
         """Leaves the driver alone if nothing has initialised it, so that a forked child can use CUDA."""
-        if Core._any_started or _driver.is_initialised():
-            return Core.create(options)
         core = Core(options, owned=True)
-        core.deferred_options = checked = Options(options)
+        core._serves_peers = serves_peers
+        text = with_peers(options) if serves_peers else options
+        if Core._any_started or _driver.is_initialised():
+            core._make(text)
+            return core
+        core.deferred_options = checked = Options(text)
         core.device = 0 if checked["device"] == "current" else int(checked["device"])  # no context is current
         core.backing = checked["backing"]
         return core
@@ -115,14 +120,41 @@ class Core:
         if device == self.device:
             return self
         if not self.owned:
-            return Core.default(device)
+            default = Core.default(device)
+            if self._serves_peers:
+                default.serve_peers()
+            return default
         with self._lock:
             if device not in self._siblings:
-                sibling = Core.create_on_first_use(f"{self.options},device={device}")
+                sibling = Core.create_on_first_use(
+                    f"{self.options},device={device}", serves_peers=self._serves_peers
+                )
                 sibling.set_callback(self.callback)
                 sibling.set_spiller(self.spiller)
                 self._siblings[device] = sibling
             return self._siblings[device]
+
+    def serve_peers(self) -> None:
+        """For a library that counts on cudaDeviceEnablePeerAccess, which does not cover mapped pages."""
+        with self._lock:
+            if self._serves_peers:
+                return
+            self._serves_peers = True
+            options = Options(with_peers(self.options))
+            if not self.address and self.deferred_options is not None:
+                self.deferred_options = Options(f"{self.deferred_options.text},peers={options['peers']}")
+            elif self.backing == "virtual" and options["peers"] == "auto":
+                self._admit_every_device()
+            for sibling in self._siblings.values():
+                sibling.serve_peers()
+
+    def _admit_every_device(self) -> None:
+        for device in itertools.count():
+            try:
+                c.forebay_pool_set_access(self, device, True)
+            except Error as error:
+                if error.status != "FOREBAY_E_UNSUPPORTED":  # Past the last device, or the pool is lost.
+                    return
 
     def location(self, ptr: int) -> str:
         location = c_int()

@@ -48,14 +48,14 @@ def library_names(libraries: tuple[str, ...]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def choose_pool(pool: Pool | None, options: Mapping[str, object]) -> Pool:
+def choose_pool(pool: Pool | None, options: Mapping[str, object], *, serves_peers: bool = True) -> Pool:
     """The pool given; or the installed one, if there are no options or the same; or a new one."""
     text = option_text("", dict(sorted(options.items())))
     if pool is None:
         last = installed_pool()
         if last is not None and text in ("", last._lazy_core.options):
             return last
-        return Pool._around(Core.create_on_first_use(text))
+        return Pool._around(Core.create_on_first_use(text, serves_peers=serves_peers))
     if not isinstance(pool, Pool):
         raise TypeError(f"pool must be a forebay.Pool, not {pool!r}; give options as keywords")
     if text:
@@ -81,7 +81,8 @@ def install(
         raise TypeError(f"install needs the name of a library: {', '.join(_HOOKS)}")
     kinds = [getattr(importlib.import_module(f"forebay.{name}"), _HOOKS[name]) for name in names]
     with _lock:
-        pool = choose_pool(pool, options)
+        # PyTorch's hook lets each device in as it is first used, and copies without peer access itself.
+        pool = choose_pool(pool, options, serves_peers=names != ["torch"])
         hooks: list[Hook] = [kind(pool) for kind in kinds]
         for hook in hooks:
             hook.check()

@@ -27,3 +27,8 @@ class Options:
     def __getitem__(self, name: str) -> str:
         """The value of an option that is listed before `trace`, whose path may hold anything."""
         return f",{self.text}".partition(f",{name}=")[2].partition(",")[0]
+
+
+def with_peers(text: str) -> str:
+    """The options with peers=auto as the default, under both FOREBAY_CONF and the text."""
+    return f"peers=auto,{os.environ.get('FOREBAY_CONF', '')},{text}"

@@ -25,6 +25,7 @@ class Allocator:
 
     def __init__(self, pool: Pool) -> None:
         core = pool._lazy_core
+        core.serve_peers()
         spill_for(core)
         pool_addresses: dict[int, int] = {}
         self._malloc = bridge.forebay_python_bind_cupy(

@@ -40,6 +40,7 @@ class MemoryManager(cuda.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
             pool = self._pool or installed_pool() or default_pool(device)
             core = pool.on_device(device)._core
             _require_frees_on_all_streams(core)
+            core.serve_peers()
             spill_for(core)
             self._core = core
         return self._core

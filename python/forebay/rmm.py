@@ -101,6 +101,7 @@ class MemoryResource(_Base):  # type: ignore[misc]
         if on_out_of_memory is not None:
             chosen.on_out_of_memory = on_out_of_memory
         self._core = chosen._lazy_core
+        self._core.serve_peers()
         spill_for(self._core)
         super().__init__(self._core)
 

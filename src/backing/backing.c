@@ -68,12 +68,12 @@ static forebay_status grant_peers(struct backing *backing, uint64_t peers)
 {
     int devices = 0;
     forebay_status status = peers ? DRIVER(cuDeviceGetCount, &devices) : FOREBAY_OK;
-    bool all = peers == UINT64_MAX;
+    bool all = peers >= PEERS_AUTO;
     for (int device = 0; device < (all ? devices : MAX_PEERS) && !status; device++) {
         int reachable = 1;
         if (all && device != backing->device)
             status = DRIVER(cuDeviceCanAccessPeer, &reachable, device, backing->device);
-        if (!status && peers >> device & 1 && reachable)
+        if (!status && (all || peers >> device & 1) && reachable)
             status = backing_set_access(backing, device, true);
     }
     return status;
@@ -92,6 +92,11 @@ static forebay_status set_up(struct backing *backing, const struct options *opti
                                .unit_bytes = LEAST_PAGE_BYTES,
                                .needs_pages = options->exportable || options->rdma || options->decompress,
                                .is_overflow = options->is_overflow};
+    /* cudaMemcpy stages a chunk through the host for a device that cannot reach it, and fails on a mapped
+     * page. */
+    if (options->peers == PEERS_AUTO && facts->kind == FOREBAY_BACKING_VIRTUAL && !facts->needs_pages &&
+        device_lacks_a_peer(backing->device))
+        facts->kind = FOREBAY_BACKING_PLAIN;
     if (facts->kind == FOREBAY_BACKING_PINNED)
         pinning_init(backing);
     if (!status && facts->kind == FOREBAY_BACKING_VIRTUAL)
@@ -103,7 +108,10 @@ static forebay_status set_up(struct backing *backing, const struct options *opti
                                            "device that has it, and a limit of a page or more");
     bool on_device = facts->kind == FOREBAY_BACKING_VIRTUAL || facts->kind == FOREBAY_BACKING_PLAIN;
     facts->most_bytes = on_device ? total : UINT64_MAX;
-    return grant_peers(backing, options->peers);
+    /* A program that enables peer access opens the chunks itself, and doing so here would start every
+     * device's context. */
+    bool is_left_to_program = options->peers == PEERS_AUTO && facts->kind != FOREBAY_BACKING_VIRTUAL;
+    return is_left_to_program ? FOREBAY_OK : grant_peers(backing, options->peers);
 }
 
 forebay_status backing_create(const struct options *options, CUdevice device, struct backing **backing)

@@ -46,8 +46,10 @@ static const struct option_row rows[] = {
     ROW(checks, OPTION_SWITCH, FIXED, "on|off", "on",
         "Off skips the two driver calls of each alloc and free. It is safe only with one context, no capture "
         "and no destroyed stream."),
-    ROW(peers, OPTION_DEVICES, FIXED, "NUMBER+NUMBER|all|none", "none",
-        "Other devices whose kernels may reach the pool's memory."),
+    ROW(peers, OPTION_DEVICES, FIXED, "NUMBER+NUMBER|all|auto|none", "none",
+        "Other devices whose kernels may reach the pool's memory. Auto is all, with the plain backing if "
+        "some device cannot reach it, so that copies to that device work. It is the default of the CuPy, RMM "
+        "and Numba hooks."),
     ROW(exportable, OPTION_SWITCH, FIXED, "on|off", "off",
         "Pages can be exported as POSIX file descriptors."),
     ROW(rdma, OPTION_SWITCH, FIXED, "on|off", "off", "Pages can be used for GPUDirect RDMA."),
@@ -127,8 +129,8 @@ static const char *set_device(int *field, struct slice text)
 
 static const char *set_devices(uint64_t *field, struct slice text)
 {
-    *field = word_index(text, "all") == 0 ? UINT64_MAX : 0;
-    if (word_index(text, "all|none|off") >= 0)
+    *field = word_index(text, "all") == 0 ? PEERS_ALL : word_index(text, "auto") == 0 ? PEERS_AUTO : 0;
+    if (word_index(text, "all|auto|none|off") >= 0)
         return NULL;
     for (const char *begin = text.begin;;) {
         const char *end = begin;
@@ -276,8 +278,8 @@ static void put_choice(struct text *out, const char *list, int index)
 
 static void put_devices(struct text *out, uint64_t devices)
 {
-    if (devices == UINT64_MAX) {
-        text_put(out, "all");
+    if (devices >= PEERS_AUTO) {
+        text_put(out, "%s", devices == PEERS_ALL ? "all" : "auto");
         return;
     }
     for (uint64_t left = devices; left; left &= left - 1)

@@ -18,6 +18,9 @@ enum fence_policy { FENCE_AUTO, FENCE_CONTEXT, FENCE_NEVER };
 enum context_choice { CONTEXT_PRIMARY, CONTEXT_CURRENT };
 enum preload_mode { MODE_SAFE, MODE_FAST };
 
+#define PEERS_ALL UINT64_MAX
+#define PEERS_AUTO (UINT64_MAX - 1)
+
 #define STACKS_AUTO 0
 #define STACKS_ON (UINT64_MAX - 1)
 #define STACKS_OFF UINT64_MAX
@@ -35,7 +38,7 @@ struct options {
     struct option_size page_size;         /* a power of two from 2 MiB to 1 GiB */
     int fence;                            /* enum fence_policy */
     bool checks;                          /* default on */
-    uint64_t peers;                       /* bit n: device n may reach the memory; "1+2", "all" or "none" */
+    uint64_t peers;                       /* bit n: device n may reach the memory; or a PEERS_ value */
     bool exportable;                      /* pages can be exported as POSIX file descriptors */
     bool rdma;                            /* pages are GPUDirect RDMA capable */
     bool decompress;                      /* pages serve the hardware decompressor */

@@ -75,6 +75,8 @@
     X(cuIpcGetMemHandle, 4010)                  \
     X(cuIpcOpenMemHandle, 11000)                \
     X(cuIpcCloseMemHandle, 4010)                \
+    X(cuPointerGetAttribute, 4000)              \
+    X(cuMemcpyPeerAsync, 4000)                  \
     X(cuMemcpyAsync, 4000)                      \
     X(cuMemsetD8Async, 3020)                    \
     X(cuModuleLoadData, 2000)                   \

@@ -122,6 +122,25 @@ forebay_status context_primary(int device, struct context *context)
     return retain_primary(device == FOREBAY_CURRENT_DEVICE ? context->device : device, context);
 }
 
+forebay_status context_of_stream(CUstream stream, CUcontext *handle)
+{
+    void *green = NULL;
+    return driver_status(driver.get_stream_contexts ? driver.get_stream_contexts(stream, handle, &green)
+                                                    : driver.cuStreamGetCtx(stream, handle),
+                         "cuStreamGetCtx");
+}
+
+bool device_lacks_a_peer(CUdevice device)
+{
+    int count = 0;
+    int reaches = 1;
+    driver.cuDeviceGetCount(&count);
+    for (CUdevice other = 0; other < count && reaches; other++)
+        if (other != device)
+            driver.cuDeviceCanAccessPeer(&reaches, other, device);
+    return !reaches;
+}
+
 forebay_status context_enter(const struct context *context, struct visit *visit)
 {
     unsigned long long id = 0;

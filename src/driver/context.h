@@ -23,6 +23,13 @@ static inline forebay_status context_of_device(int device, struct context *conte
     return device == FOREBAY_CURRENT_DEVICE ? context_current(context) : context_primary(device, context);
 }
 
+/* The context whose memory and events an explicit stream works with. For a green context's stream that is the
+ * primary one, which the context fence and a synchronise of the primary context cover too. */
+forebay_status context_of_stream(CUstream stream, CUcontext *handle);
+
+/* Whether some other device cannot reach this one's memory. */
+bool device_lacks_a_peer(CUdevice device);
+
 /* False once the context has been reset or destroyed. Its streams and events are then gone too. */
 bool context_is_alive(const struct context *context);
 

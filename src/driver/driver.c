@@ -18,6 +18,7 @@
 #define SIM_LIBRARY "libforebay_sim.so"
 #define CONTEXT_FENCE_VERSION 12050
 #define EDGE_DATA_VERSION 12030
+#define GREEN_STREAM_VERSION 12050
 #define OPEN_FLAGS (RTLD_NOW | RTLD_LOCAL)
 #ifndef FOREBAY_BIN_TO_LIB
 #define FOREBAY_BIN_TO_LIB "../lib"
@@ -139,17 +140,14 @@ static forebay_status resolve_calls(struct driver *table, PFN_cuGetProcAddress_v
 }
 
 /* An older driver could answer with the older form of a call, which takes other arguments. */
-static void resolve_edge_data_calls(struct driver *table, PFN_cuGetProcAddress_v12000 resolver)
+static void resolve_newer_form(const struct driver *table, PFN_cuGetProcAddress_v12000 resolver,
+                               const char *name, int version, void *member)
 {
-    const cuuint64_t flags = CU_GET_PROC_ADDRESS_LEGACY_STREAM;
     CUdriverProcAddressQueryResult found;
     void *address = NULL;
-    if (table->version < EDGE_DATA_VERSION)
-        return;
-    if (resolver("cuStreamGetCaptureInfo", &address, EDGE_DATA_VERSION, flags, &found) == CUDA_SUCCESS)
-        memcpy(&table->get_capture_info_with_data, &address, sizeof address);
-    if (resolver("cuGraphGetEdges", &address, EDGE_DATA_VERSION, flags, &found) == CUDA_SUCCESS)
-        memcpy(&table->get_edges_with_data, &address, sizeof address);
+    if (table->version >= version &&
+        !resolver(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, &found))
+        memcpy(member, &address, sizeof address);
 }
 
 static bool is_simulated(const struct driver *table)
@@ -185,7 +183,10 @@ static forebay_status start(struct driver *table)
         result = table->cuDeviceGetCount(&devices);
     if (result || devices == 0)
         return refuse_start(table, result ? result : CUDA_ERROR_NO_DEVICE);
-    resolve_edge_data_calls(table, resolver);
+    resolve_newer_form(table, resolver, "cuStreamGetCaptureInfo", EDGE_DATA_VERSION,
+                       &table->get_capture_info_with_data);
+    resolve_newer_form(table, resolver, "cuGraphGetEdges", EDGE_DATA_VERSION, &table->get_edges_with_data);
+    resolve_newer_form(table, resolver, "cuStreamGetCtx", GREEN_STREAM_VERSION, &table->get_stream_contexts);
     table->simulated = is_simulated(table);
     return FOREBAY_OK;
 }

@@ -25,6 +25,8 @@ struct driver {
     CUresult (*get_capture_info_with_data)(CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *,
                                            const CUgraphNode **, const struct edge_data **, size_t *);
     CUresult (*get_edges_with_data)(CUgraph, CUgraphNode *, CUgraphNode *, struct edge_data *, size_t *);
+    /* cuStreamGetCtx, naming a green context apart from its primary one. NULL before CUDA 12.5. */
+    CUresult (*get_stream_contexts)(CUstream, CUcontext *, void **green);
     int version; /* such as 13000 */
     bool simulated;
     void *library; /* from dlopen */

@@ -5,6 +5,13 @@
 
 #define MAX_ALIGNMENT (2 * MIB)
 
+/* CUDA's libraries all align to 512 bytes. A pool whose sizes are multiples of that never has to search for
+ * an aligned place. */
+ALWAYS_INLINE uint64_t padded_bytes(size_t bytes, size_t alignment)
+{
+    return round_up(bytes, alignment > QUANTUM_BYTES ? 2 * QUANTUM_BYTES : QUANTUM_BYTES);
+}
+
 /* Where the public call that holds this will return to. */
 #define CALLER __builtin_return_address(0)
 
@@ -25,7 +32,7 @@ static NOINLINE forebay_status alloc_carefully(forebay_pool *pool, size_t bytes,
     if (!bytes)
         return FOREBAY_OK;
 
-    struct request request = {bytes, round_up(bytes, QUANTUM_BYTES) + observer_guard_bytes(pool->observer),
+    struct request request = {bytes, padded_bytes(bytes + observer_guard_bytes(pool->observer), alignment),
                               max_u64(alignment, QUANTUM_BYTES)};
     return attempt_to_the_end(
         pool,
@@ -70,7 +77,7 @@ ALWAYS_INLINE forebay_status alloc_with(struct thread *self, forebay_pool *pool,
     if (likely(lane)) {
         struct entry *entry = NULL;
         uint64_t address =
-            lane_take(lane, (struct request){bytes, round_up(bytes, QUANTUM_BYTES), alignment}, &entry);
+            lane_take(lane, (struct request){bytes, padded_bytes(bytes, alignment), alignment}, &entry);
         if (likely(address)) {
             *ptr = (void *)(uintptr_t)address;
             if (tag.thread)

@@ -14,11 +14,6 @@ forebay_backing pool_backing(const forebay_pool *pool)
     return pool->facts.kind;
 }
 
-bool pool_is_observed(const forebay_pool *pool)
-{
-    return pool->observer != NULL;
-}
-
 bool pool_may_hold(forebay_pool *pool, uint64_t address)
 {
     return commons_has_address(pool->commons, address, false) || pool_has_overflowed(pool, address);

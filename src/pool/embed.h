@@ -9,9 +9,6 @@
 const struct context *pool_context(const forebay_pool *pool);
 forebay_backing pool_backing(const forebay_pool *pool);
 
-/* Whether a trace or debug checks watch the pool. They need each size exactly as the program asked for it. */
-bool pool_is_observed(const forebay_pool *pool);
-
 /* True for every address inside a live block, and perhaps for others. It is quick and takes no lock. */
 bool pool_may_hold(forebay_pool *pool, uint64_t address);
 

@@ -58,6 +58,22 @@ CUresult hook_cuStreamBeginCaptureToGraph_ptsz(CUstream stream, CUgraph graph, c
     return captures_after_begin(result, or_per_thread(stream));
 }
 
+CUresult hook_cuStreamBeginRecaptureToGraph(CUstream stream, CUstreamCaptureMode mode, CUgraph graph,
+                                            void *callback, void *user)
+{
+    before_begin();
+    CUresult result = real.cuStreamBeginRecaptureToGraph(stream, mode, graph, callback, user);
+    return captures_after_begin(result, or_legacy(stream));
+}
+
+CUresult hook_cuStreamBeginRecaptureToGraph_ptsz(CUstream stream, CUstreamCaptureMode mode, CUgraph graph,
+                                                 void *callback, void *user)
+{
+    before_begin();
+    CUresult result = real.cuStreamBeginRecaptureToGraph_ptsz(stream, mode, graph, callback, user);
+    return captures_after_begin(result, or_per_thread(stream));
+}
+
 CUresult hook_cuStreamEndCapture(CUstream stream, CUgraph *graph)
 {
     return after_end_call(real.cuStreamEndCapture(stream, graph), or_legacy(stream));

@@ -19,7 +19,9 @@ struct pool_properties {
     void *windows_security;
     size_t max_bytes;
     unsigned short usage;
+    unsigned char unknown[54]; /* A later release may ask for something here that our pages cannot give. */
 };
+_Static_assert(sizeof(struct pool_properties) == sizeof(CUmemPoolProps), "it covers every byte");
 
 /* The settings of one driver pool. Only a pool that the library can serve has an entry. */
 struct driver_pool {
@@ -30,8 +32,8 @@ struct driver_pool {
     bool decompress;
     uint64_t threshold_bytes;
     uint64_t peer_devices;
-    /* A forebay pool resets both peaks at once, but the program resets one at a time. These keep the other.
-     */
+    /* A forebay pool resets both peaks at once, but the program resets one at a time. These keep the
+     * other. */
     uint64_t earlier_peak_live_bytes;
     uint64_t earlier_peak_mapped_bytes;
 };
@@ -113,7 +115,9 @@ CUresult hook_cuMemSetMemPool(CUmemLocation *location, CUmemAllocationType type,
 
 static bool can_be_served(const struct pool_properties *asked)
 {
-    return asked->type == CU_MEM_ALLOCATION_TYPE_PINNED && asked->handle_types == CU_MEM_HANDLE_TYPE_NONE &&
+    static const unsigned char zeros[sizeof asked->unknown];
+    return memcmp(asked->unknown, zeros, sizeof zeros) == 0 && asked->type == CU_MEM_ALLOCATION_TYPE_PINNED &&
+           asked->handle_types == CU_MEM_HANDLE_TYPE_NONE &&
            asked->location.type == CU_MEM_LOCATION_TYPE_DEVICE && (asked->usage & ~USAGE_DECOMPRESS) == 0;
 }
 

@@ -95,6 +95,10 @@
          (count, attributes, values, ptr))                                                                  \
     HOOK(X, cuPointerSetAttribute, "cuPointerSetAttribute", 6000,                                           \
          (const void *value, CUpointer_attribute attribute, CUdeviceptr ptr), (value, attribute, ptr))      \
+    HOOK(X, cuMemRetainAllocationHandle, "cuMemRetainAllocationHandle", 11000,                              \
+         (CUmemGenericAllocationHandle *page, void *ptr), (page, ptr))                                      \
+    HOOK(X, cuMemGetAccess, "cuMemGetAccess", 10020,                                                        \
+         (unsigned long long *flags, const CUmemLocation *location, CUdeviceptr ptr), (flags, location, ptr))\
     HOOK(X, cuIpcGetMemHandle, "cuIpcGetMemHandle", 4010, (CUipcMemHandle *handle, CUdeviceptr ptr),        \
          (handle, ptr))
 
@@ -105,6 +109,9 @@
     HOOK_AND_PTDS(X, cuStreamBeginCaptureToGraph, "cuStreamBeginCaptureToGraph", 12030,                     \
                   (CUstream stream, CUgraph graph, const CUgraphNode *nodes, const void *edges,             \
                    size_t count, CUstreamCaptureMode mode), (stream, graph, nodes, edges, count, mode))     \
+    HOOK_AND_PTDS(X, cuStreamBeginRecaptureToGraph, "cuStreamBeginRecaptureToGraph", 13030,                 \
+                  (CUstream stream, CUstreamCaptureMode mode, CUgraph graph, void *callback, void *user),   \
+                  (stream, mode, graph, callback, user))                                                    \
     HOOK_AND_PTDS(X, cuStreamEndCapture, "cuStreamEndCapture", 10000, (CUstream stream, CUgraph *graph),    \
                   (stream, graph))                                                                          \
     HOOK(X, cuStreamDestroy_v2, "cuStreamDestroy", 4000, (CUstream stream), (stream))

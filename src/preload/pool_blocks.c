@@ -1,18 +1,9 @@
 /* Allocating and freeing in the pools, and turning their statuses into the driver's errors. */
 #include "base/process.h"
-#include "heap/block.h"
 #include "pool/embed.h"
 #include "preload/captures.h"
+#include "preload/identities.h"
 #include "preload/slots.h"
-
-/* A pool in which every size is a multiple of the alignment needs no search for an aligned place, and so
- * keeps its fastest path. A trace or a guard must have the size as it was asked for. */
-static forebay_status alloc_ordered(forebay_pool *pool, size_t bytes, CUstream stream, void **block)
-{
-    if (unlikely(pool_is_observed(pool) || bytes > MAX_BLOCK_BYTES))
-        return forebay_alloc_aligned(pool, bytes, POOL_ALIGNMENT, stream, block);
-    return forebay_alloc(pool, round_up(bytes, POOL_ALIGNMENT), stream, block);
-}
 
 static void count_served(const struct slot *slot)
 {
@@ -37,7 +28,7 @@ static forebay_status alloc_in(const struct slot *slot, const struct pool_reques
     forebay_status status =
         request->handle == FAST_POOL
             ? pool_alloc_from(slot->pool, request->source, request->bytes, POOL_ALIGNMENT, block)
-            : alloc_ordered(slot->pool, request->bytes, request->stream, block);
+            : forebay_alloc_aligned(slot->pool, request->bytes, POOL_ALIGNMENT, request->stream, block);
     if (unlikely(tally_summary))
         count_alloc(slot, request, *block);
     return status;
@@ -176,6 +167,7 @@ static bool free_in(const struct slot *slot, CUdeviceptr ptr, CUstream stream, C
 
 bool pools_free(CUdeviceptr ptr, CUstream stream, CUresult *result)
 {
+    identities_forget(ptr); /* before another block can have the address */
     reader_enter();
     const struct slot *slot = slots_first();
     while (slot && !(may_hold(slot, ptr) && free_in(slot, ptr, stream, result)))

@@ -2,6 +2,7 @@
 #include "preload/pools.h"
 
 #include "pool/embed.h"
+#include "preload/identities.h"
 #include "preload/slots.h"
 
 #include <pthread.h>
@@ -61,14 +62,20 @@ static forebay_pool *make_pool(const struct context_record *record, CUmemoryPool
     uint64_t peers = handle == FAST_POOL ? record->peer_devices : settings->peer_devices;
     uint64_t limit_bytes = min_u64(option_size_bytes(service_options.limit, record->total_bytes, UINT64_MAX),
                                    settings->limit_bytes ? settings->limit_bytes : UINT64_MAX);
+    /* cudaMemcpy can take cuMemAlloc's memory to a device that cannot reach it, and fails on a mapped
+     * page. */
+    bool needs_chunks = handle == FAST_POOL &&
+                        !(service_options.exportable || service_options.rdma || service_options.decompress) &&
+                        device_lacks_a_peer(record->context.device);
     char limit[40] = "";
     char options[192]; /* The dump is of the whole process, so no pool writes its own. */
     if (limit_bytes < record->total_bytes)
         snprintf(limit, sizeof limit, ",limit=%" PRIu64, limit_bytes);
-    snprintf(options, sizeof options, "context=current,device=%d,oom_dump=none,stacks=%" PRIu64 "B%s%s%s",
+    snprintf(options, sizeof options, "context=current,device=%d,oom_dump=none,stacks=%" PRIu64 "B%s%s%s%s",
              record->context.device, record->sample_bytes, limit,
              settings->decompress ? ",decompress=on" : "",
-             handle == FAST_POOL && service_options.mode == MODE_SAFE ? ",initial=none" : "");
+             handle == FAST_POOL && service_options.mode == MODE_SAFE ? ",initial=none" : "",
+             needs_chunks ? ",backing=plain" : "");
     forebay_pool *pool = NULL;
     forebay_status status = forebay_pool_create(options, &pool);
     for (int device = 0; !status && device < MOST_SERVED_DEVICES; device++)
@@ -135,6 +142,7 @@ void pools_close_context(const struct context_record *record)
 
 static void free_block(const forebay_block_info *block, void *pool)
 {
+    identities_forget((uintptr_t)block->ptr);
     forebay_free(pool, block->ptr, FOREBAY_STREAM_ORIGIN);
 }
 

@@ -2,6 +2,7 @@
  * the blocks that it asked for. */
 #include "base/process.h"
 #include "preload/contexts.h"
+#include "preload/identities.h"
 #include "preload/pools.h"
 #include "preload/real.h"
 #include "preload/service.h"
@@ -37,6 +38,8 @@ CUresult hook_cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *bytes, CUdevic
     return result;
 }
 
+/* ---- Attributes ---- */
+
 static void correct_range(CUpointer_attribute attribute, void *value, const struct pool_block *block)
 {
     if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
@@ -45,29 +48,67 @@ static void correct_range(CUpointer_attribute attribute, void *value, const stru
         *(size_t *)value = block->bytes;
 }
 
+/* The driver's flags are bytes in some calls and words in others. The low byte is all that it ever sets. */
+static void put_flag(void *value, bool flag)
+{
+    *(unsigned char *)value = flag;
+}
+
+static void correct_pool_block(CUpointer_attribute attribute, void *value, const struct pool_block *block)
+{
+    CUdeviceptr mapping_start = round_down(block->start, LEAST_PAGE_BYTES);
+    switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+    case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
+        *(unsigned long long *)value = identity_of(block->start, NULL).id;
+        break;
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+        put_flag(value, identity_of(block->start, NULL).syncs_copies);
+        break;
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+    case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
+        put_flag(value, false);
+        break;
+    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR: /* The driver names one page, and the block may lie on
+                                                    several. */
+        *(CUdeviceptr *)value = mapping_start;
+        break;
+    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
+        *(size_t *)value = round_up(block->start + block->bytes, LEAST_PAGE_BYTES) - mapping_start;
+        break;
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+        *(CUmemoryPool *)value = block->handle;
+        break;
+    case CU_POINTER_ATTRIBUTE_CONTEXT: /* Stream-ordered memory has none. */
+        *(CUcontext *)value = block->handle == FAST_POOL ? block->record->context.handle : NULL;
+        break;
+    default:
+        correct_range(attribute, value, block);
+    }
+}
+
+/* Libraries ask these of every pointer that they are given, and the driver's answers are right. */
+static bool needs_no_look(CUpointer_attribute attribute)
+{
+    return attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ||
+           attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER ||
+           attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER || attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED ||
+           attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+}
+
 static void correct(CUpointer_attribute attribute, void *value, CUdeviceptr ptr)
 {
     struct pool_block block;
-    switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_BUFFER_ID: /* promised to be unique, and used to notice a free */
+    if (needs_no_look(attribute) || (attribute == CU_POINTER_ATTRIBUTE_CONTEXT &&
+                                     service_options.mode == MODE_SAFE && !*(CUcontext *)value))
+        return;
+    if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID)
         block_cache_never_reuse(ptr);
-        break;
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-        if (block_cache_find(ptr, &block.start, &block.bytes) == FOUND_LIVE || pools_find(ptr, &block))
-            correct_range(attribute, value, &block);
-        break;
-    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-        if (pools_find(ptr, &block))
-            *(CUmemoryPool *)value = block.handle;
-        break;
-    case CU_POINTER_ATTRIBUTE_CONTEXT: /* mapped pages have none, and cuMemAlloc's memory has */
-        if (service_options.mode == MODE_FAST && pools_find(ptr, &block) && block.handle == FAST_POOL)
-            *(CUcontext *)value = block.record->context.handle;
-        break;
-    default:
-        break;
-    }
+    if (pools_find(ptr, &block))
+        correct_pool_block(attribute, value, &block);
+    else if (attribute != CU_POINTER_ATTRIBUTE_CONTEXT &&
+             block_cache_find(ptr, &block.start, &block.bytes) == FOUND_LIVE)
+        correct_range(attribute, value, &block);
 }
 
 CUresult hook_cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr ptr)
@@ -87,10 +128,46 @@ CUresult hook_cuPointerGetAttributes(unsigned count, CUpointer_attribute *attrib
     return result;
 }
 
+/* The driver cannot make copies of a mapped page synchronous, but from CUDA 12.1 it can do so for a whole
+ * context. */
+static void sync_all_copies(const struct context *context)
+{
+    enum { CONTEXT_SYNCS_COPIES = 0x80 };
+    struct visit visit;
+    unsigned flags = 0;
+    if (!real.cuCtxSetFlags || context_enter(context, &visit))
+        return;
+    if (!real.cuCtxGetFlags(&flags) && !(flags & CONTEXT_SYNCS_COPIES))
+        real.cuCtxSetFlags(flags | CONTEXT_SYNCS_COPIES);
+    context_leave(&visit);
+}
+
 CUresult hook_cuPointerSetAttribute(const void *value, CUpointer_attribute attribute, CUdeviceptr ptr)
 {
+    struct pool_block block;
     block_cache_never_reuse(ptr);
-    return real.cuPointerSetAttribute(value, attribute, ptr);
+    if (!value || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || !pools_find(ptr, &block))
+        return real.cuPointerSetAttribute(value, attribute, ptr);
+    bool syncs_copies = *(const unsigned char *)value;
+    /* A chunk keeps the setting for all its blocks, which is slower and as safe. */
+    if (syncs_copies && real.cuPointerSetAttribute(value, attribute, ptr))
+        sync_all_copies(&block.record->context);
+    return identity_of(block.start, &syncs_copies).id ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+/* ---- Sharing ---- */
+
+/* NCCL and UCX would map the page's handle as if it began where the block does. The driver refuses both calls
+ * for any memory that the program has not mapped itself. */
+CUresult hook_cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *page, void *ptr)
+{
+    return pools_hold((CUdeviceptr)ptr) ? CUDA_ERROR_INVALID_VALUE
+                                        : real.cuMemRetainAllocationHandle(page, ptr);
+}
+
+CUresult hook_cuMemGetAccess(unsigned long long *flags, const CUmemLocation *location, CUdeviceptr ptr)
+{
+    return pools_hold(ptr) ? CUDA_ERROR_INVALID_VALUE : real.cuMemGetAccess(flags, location, ptr);
 }
 
 /* A pool's block must not reach the driver, which could export the whole chunk and so the wrong bytes. */

@@ -39,6 +39,8 @@ static bool read_library(void *library, struct binding *binding)
     FIND(cuCtxGetCurrent);
     FIND(cuDevicePrimaryCtxRetain);
     FIND(cuStreamGetGreenCtx);
+    FIND(cuCtxGetFlags);
+    FIND(cuCtxSetFlags);
     FIND(cuDeviceGetMemPool);
     FIND(cuDeviceGetDefaultMemPool);
 #undef FIND
@@ -88,8 +90,8 @@ bool real_holds(const void *address)
     return atomic_load(&real_is_bound) && bound.base == place.dli_fbase;
 }
 
-/* RTLD_NEXT cannot see a driver that a plugin loaded privately, although the plugin's calls reach our hooks.
- */
+/* RTLD_NEXT cannot see a driver that a plugin loaded privately, although the plugin's calls reach our
+ * hooks. */
 static void *find_in_loaded(const char *file, const char *symbol)
 {
     void *library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);

@@ -14,6 +14,8 @@ struct real {
     PFN_cuCtxGetCurrent_v4000 cuCtxGetCurrent;
     PFN_cuDevicePrimaryCtxRetain_v7000 cuDevicePrimaryCtxRetain;
     CUresult (*cuStreamGetGreenCtx)(CUstream stream, void **green_context);
+    CUresult (*cuCtxGetFlags)(unsigned *flags);
+    CUresult (*cuCtxSetFlags)(unsigned flags);
     PFN_cuDeviceGetMemPool_v11020 cuDeviceGetMemPool;
     PFN_cuDeviceGetDefaultMemPool_v11020 cuDeviceGetDefaultMemPool;
 };

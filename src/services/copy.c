@@ -12,11 +12,30 @@ struct transfer {
     bool blocking;
 };
 
+static bool find_owner(CUdeviceptr ptr, struct context *context)
+{
+    int device = -1;
+    return !driver.cuPointerGetAttribute(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, ptr) && device >= 0 &&
+           !context_primary(device, context);
+}
+
+/* Between devices that have no peer access, only the peer form can copy mapped pages. */
+static forebay_status queue_copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)
+{
+    struct context target;
+    struct context source;
+    CUresult result = driver.cuMemcpyAsync(to, from, bytes, stream);
+    if (result == CUDA_ERROR_INVALID_VALUE && find_owner(to, &target) && find_owner(from, &source) &&
+        target.device != source.device)
+        return DRIVER(cuMemcpyPeerAsync, to, target.handle, from, source.handle, bytes, stream);
+    return driver_status(result, "cuMemcpyAsync");
+}
+
 static forebay_status queue(const struct transfer *transfer, CUstream stream)
 {
     CUdeviceptr to = (CUdeviceptr)transfer->to;
     if (transfer->from)
-        return DRIVER(cuMemcpyAsync, to, (CUdeviceptr)transfer->from, transfer->bytes, stream);
+        return queue_copy(to, (CUdeviceptr)transfer->from, transfer->bytes, stream);
     return DRIVER(cuMemsetD8Async, to, transfer->byte, transfer->bytes, stream);
 }
 

@@ -25,7 +25,7 @@ static forebay_status find_context(CUstream stream, struct context *context)
         return status;
     *context = (struct context){.handle = current};
     if (!is_legacy(stream) && stream != CU_STREAM_PER_THREAD) {
-        status = DRIVER(cuStreamGetCtx, stream, &context->handle);
+        status = context_of_stream(stream, &context->handle);
         if (!status)
             status = DRIVER(cuCtxGetId, context->handle, &context->id);
     } else if (!current || driver.cuCtxGetId(current, &context->id) != CUDA_SUCCESS) {

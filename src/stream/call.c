@@ -87,9 +87,12 @@ static forebay_status check_stream_context(struct call *call, const struct lane_
     CUcontext owner = NULL;
     forebay_status status = call_enter(call);
     if (!status)
-        status = DRIVER(cuStreamGetCtx, call->stream, &owner);
+        status = context_of_stream(call->stream, &owner);
     if (status || owner == call->streams->context.handle)
         return status;
+    CUcontext green = NULL; /* in which a pool may have been made, under context=current */
+    if (!driver.cuStreamGetCtx(call->stream, &green) && green == call->streams->context.handle)
+        return FOREBAY_OK;
     if (name && takes_guests(call))
         return open_guest_lane(call, owner, *name);
     return fail(FOREBAY_E_WRONG_CONTEXT,

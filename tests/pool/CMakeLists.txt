@@ -34,7 +34,7 @@ add_executable(forebay_late_exit late_exit.c)
 target_compile_definitions(forebay_late_exit PRIVATE _GNU_SOURCE)
 target_link_libraries(forebay_late_exit PRIVATE forebay Threads::Threads)
 
-forebay_test(pool SOURCES blocks.c contexts.c counters.c guests.c independence.c lifetimes.c wide_fences.c
+forebay_test(pool SOURCES blocks.c contexts.c devices.c counters.c guests.c independence.c lifetimes.c wide_fences.c
              LIBRARIES forebay_test_rig GPU)
 if(NOT FOREBAY_SANITIZE MATCHES thread) # it has one thread
     target_sources(test_pool PRIVATE wait_hook.c)

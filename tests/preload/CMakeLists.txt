@@ -2,7 +2,9 @@ if(NOT TARGET forebay_preload)
     return()
 endif()
 
-forebay_test(preload SOURCES hooked.c cache.c fast.c ordered.c lifetimes.c past.c shortage.c GPU)
+forebay_test(preload SOURCES hooked.c cache.c fast.c ordered.c lifetimes.c past.c shortage.c transports.c newer_calls.c
+             ${PROJECT_SOURCE_DIR}/src/preload/libc_dlsym.c GPU)
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/preload/libc_dlsym.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 add_dependencies(test_preload forebay_preload)
 set_property(TEST preload preload_gpu APPEND PROPERTY ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:forebay_preload>)
 

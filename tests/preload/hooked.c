@@ -1,4 +1,5 @@
 #include "hooked.h"
+#include "preload/libc_dlsym.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -49,6 +50,15 @@ CUcontext start(const char *options)
     if (test_simulated())
         forebay_sim_clear_calls();
     return context;
+}
+
+void *driver_call(const char *symbol, bool bare)
+{
+    void *call = (bare ? dlsym_of_libc() : dlsym)(driver.library, symbol);
+    Dl_info place;
+    CHECK(call && dladdr(call, &place));
+    CHECK(!bare || !strstr(place.dli_fname, "libforebay_preload"));
+    return call;
 }
 
 CUdeviceptr device_alloc(size_t bytes)

@@ -32,6 +32,10 @@ extern struct more_calls {
 /* Sets FOREBAY_CONF, makes device 0's primary context current, and fails unless the hooks are in place. */
 CUcontext start(const char *options);
 
+/* The driver's function of that symbol: its stand-in, or with bare the driver's own. */
+void *driver_call(const char *symbol, bool bare);
+#define DRIVER_CALL(symbol, bare) ((__typeof__(&(symbol)))driver_call(#symbol, bare))
+
 /* These fail the case on an error. */
 CUdeviceptr device_alloc(size_t bytes);
 void device_free(CUdeviceptr ptr);

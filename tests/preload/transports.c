@@ -1,0 +1,211 @@
+/* What transports such as NCCL and UCX ask the driver about a buffer. Each answer for a block of ours must be
+ * the one that the driver gives for a block of its own. */
+#include "hooked.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+struct block {
+    bool bare;
+    CUdeviceptr start;
+    size_t bytes;
+};
+
+/* Addresses and ids differ between two blocks, so an answer holds what a transport would make of them. */
+struct answer {
+    CUresult result;
+    uint64_t value;
+};
+
+static struct answer attribute_at(struct block block, CUpointer_attribute attribute, CUdeviceptr ptr)
+{
+    struct answer answer = {0};
+    answer.result = DRIVER_CALL(cuPointerGetAttribute, block.bare)(&answer.value, attribute, ptr);
+    return answer;
+}
+
+static CUdeviceptr last_byte(struct block block)
+{
+    return block.start + block.bytes - 1;
+}
+
+static struct answer as_it_is(struct block block, CUpointer_attribute attribute)
+{
+    return attribute_at(block, attribute, last_byte(block));
+}
+
+static struct answer among_several(struct block block, CUpointer_attribute attribute)
+{
+    struct answer answer = {0};
+    answer.result = DRIVER_CALL(cuPointerGetAttributes, block.bare)(1, &attribute, &(void *){&answer.value},
+                                                                    last_byte(block));
+    return answer;
+}
+
+static struct answer as_an_offset(struct block block, CUpointer_attribute attribute)
+{
+    struct answer answer = as_it_is(block, attribute);
+    return (struct answer){answer.result, answer.result ? 0 : answer.value - block.start};
+}
+
+static struct answer alike_at_both_ends(struct block block, CUpointer_attribute attribute)
+{
+    struct answer answer = as_it_is(block, attribute);
+    return (struct answer){answer.result, answer.value == attribute_at(block, attribute, block.start).value};
+}
+
+static struct answer mapping_covers_it(struct block block, CUpointer_attribute attribute)
+{
+    struct answer base = as_it_is(block, attribute);
+    uint64_t bytes = as_it_is(block, CU_POINTER_ATTRIBUTE_MAPPING_SIZE).value;
+    return (struct answer){base.result, base.value <= block.start && base.value + bytes > last_byte(block)};
+}
+
+static struct answer after_setting(struct block block, CUpointer_attribute attribute)
+{
+    CUresult result = DRIVER_CALL(cuPointerSetAttribute, block.bare)(&(unsigned){1}, attribute, block.start);
+    return result ? (struct answer){result, 0} : as_it_is(block, attribute);
+}
+
+static struct answer address_range(struct block block, CUpointer_attribute unused)
+{
+    CUdeviceptr start = 0;
+    size_t bytes = 0;
+    (void)unused;
+    CUresult result = DRIVER_CALL(cuMemGetAddressRange_v2, block.bare)(&start, &bytes, last_byte(block));
+    return (struct answer){result, start == block.start ? bytes : 0};
+}
+
+static struct answer page_handle(struct block block, CUpointer_attribute unused)
+{
+    CUmemGenericAllocationHandle handle = 0;
+    (void)unused;
+    return (struct answer){DRIVER_CALL(cuMemRetainAllocationHandle, block.bare)(&handle, (void *)block.start),
+                           0};
+}
+
+static struct answer page_access(struct block block, CUpointer_attribute unused)
+{
+    unsigned long long flags = 0;
+    (void)unused;
+    CUresult result = DRIVER_CALL(cuMemGetAccess, block.bare)(
+        &flags, &(CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, 0}, block.start);
+    return (struct answer){result, flags};
+}
+
+#define ATTRIBUTE(ask, name)                    \
+    {                                           \
+#name, ask, CU_POINTER_ATTRIBUTE_##name \
+    }
+
+static const struct query {
+    const char *name;
+    struct answer (*ask)(struct block block, CUpointer_attribute attribute);
+    CUpointer_attribute attribute;
+} queries[] = {
+    {"cuMemGetAddressRange", address_range, 0},
+    {"cuMemRetainAllocationHandle", page_handle, 0},
+    {"cuMemGetAccess", page_access, 0},
+    ATTRIBUTE(as_it_is, CONTEXT),
+    ATTRIBUTE(among_several, CONTEXT),
+    ATTRIBUTE(as_it_is, MEMORY_TYPE),
+    ATTRIBUTE(as_an_offset, DEVICE_POINTER),
+    ATTRIBUTE(as_it_is, HOST_POINTER),
+    ATTRIBUTE(as_it_is, SYNC_MEMOPS),
+    ATTRIBUTE(after_setting, SYNC_MEMOPS),
+    ATTRIBUTE(alike_at_both_ends, BUFFER_ID),
+    ATTRIBUTE(as_it_is, IS_MANAGED),
+    ATTRIBUTE(as_it_is, DEVICE_ORDINAL),
+    ATTRIBUTE(as_it_is, IS_LEGACY_CUDA_IPC_CAPABLE),
+    ATTRIBUTE(as_an_offset, RANGE_START_ADDR),
+    ATTRIBUTE(as_it_is, RANGE_SIZE),
+    ATTRIBUTE(among_several, RANGE_SIZE),
+    ATTRIBUTE(as_it_is, MAPPED),
+    ATTRIBUTE(as_it_is, ALLOWED_HANDLE_TYPES),
+    ATTRIBUTE(as_it_is, IS_GPU_DIRECT_RDMA_CAPABLE),
+    ATTRIBUTE(as_it_is, ACCESS_FLAGS),
+    ATTRIBUTE(as_it_is, MEMPOOL_HANDLE),
+    ATTRIBUTE(mapping_covers_it, MAPPING_BASE_ADDR),
+    ATTRIBUTE(alike_at_both_ends, MEMORY_BLOCK_ID),
+};
+
+static const struct way {
+    const char *options;
+    bool is_ordered;
+} ways[] = {{"", false}, {"", true}, {"mode=fast", false}, {"backing=plain", true}};
+
+static struct block take(bool bare, size_t bytes)
+{
+    struct block block = {.bare = bare, .bytes = bytes};
+    CHECK_CUDA(ways[test_variant].is_ordered ? DRIVER_CALL(cuMemAllocAsync, bare)(&block.start, bytes, NULL)
+                                             : DRIVER_CALL(cuMemAlloc_v2, bare)(&block.start, bytes));
+    return block;
+}
+
+static void give(struct block block)
+{
+    CHECK_CUDA(ways[test_variant].is_ordered ? DRIVER_CALL(cuMemFreeAsync, block.bare)(block.start, NULL)
+                                             : DRIVER_CALL(cuMemFree_v2, block.bare)(block.start));
+}
+
+/* Under mode=fast a block says truly what it cannot do: see docs/transports.md. */
+static bool is_excused(const struct query *query)
+{
+    return strcmp(ways[test_variant].options, "mode=fast") == 0 &&
+           (query->attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE ||
+            query->attribute == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE);
+}
+
+TEST_EACH(every_query_about_a_pointer_has_the_drivers_own_answer, TEST_GROUPED, COUNT_OF(ways))
+{
+    const size_t sizes[] = {1000, 3 * MIB + 1, 300 * MIB};
+    int differences = 0;
+    start(ways[test_variant].options);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        struct block blocks[] = {take(true, sizes[i]), take(false, sizes[i]), take(false, sizes[i])};
+        for (const struct query *query = queries; query < queries + COUNT_OF(queries); query++) {
+            struct answer wanted = query->ask(blocks[0], query->attribute);
+            struct answer found = query->ask(blocks[2], query->attribute);
+            if ((wanted.result == found.result && wanted.value == found.value) || is_excused(query))
+                continue;
+            differences++;
+            printf("%s of %zu bytes: error %d and value %llu, where the driver has %d and %llu\n",
+                   query->name, sizes[i], found.result, (unsigned long long)found.value, wanted.result,
+                   (unsigned long long)wanted.value);
+        }
+        for (size_t at = 0; at < COUNT_OF(blocks); at++)
+            give(blocks[at]);
+    }
+    CHECK_EQ(differences, 0);
+}
+
+TEST_EACH(no_block_inherits_the_id_or_the_settings_of_another, TEST_GROUPED, COUNT_OF(ways))
+{
+    uint64_t ids[20];
+    start(ways[test_variant].options);
+    struct block neighbour = take(false, 1000);
+    ids[0] = as_it_is(neighbour, CU_POINTER_ATTRIBUTE_BUFFER_ID).value;
+    for (size_t i = 1; i < COUNT_OF(ids); i++) {
+        struct block block = take(false, 1000);
+        CHECK_EQ(as_it_is(block, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS).value, 0);
+        CHECK_CUDA(after_setting(block, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS).result);
+        ids[i] = among_several(block, CU_POINTER_ATTRIBUTE_BUFFER_ID).value;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            CHECK_NE(ids[i], ids[earlier]);
+        give(block);
+        test_sync();
+        CHECK_NE(as_it_is(block, CU_POINTER_ATTRIBUTE_BUFFER_ID).value, ids[i]);
+    }
+    CHECK_EQ(as_it_is(neighbour, CU_POINTER_ATTRIBUTE_BUFFER_ID).value, ids[0]);
+    give(neighbour);
+}
+
+SIM_PRELOADED(fast_blocks_can_be_copied_between_devices_that_have_no_peer_access)
+{
+    setenv("FOREBAY_SIM_DEVICES", "2", 1);
+    setenv("FOREBAY_SIM_PEER_ACCESS", "0", 1);
+    start("mode=fast");
+    CUdeviceptr from = device_alloc(MIB);
+    test_use_device(1);
+    CHECK_CUDA(driver.cuMemcpyAsync(device_alloc(MIB), from, MIB, NULL));
+}
