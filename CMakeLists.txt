@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(forebay VERSION 0.1.0 LANGUAGES C
+project(forebay VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "A CUDA memory pool that understands per-thread default streams")
 
 option(FOREBAY_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

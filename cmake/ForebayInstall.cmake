@@ -12,7 +12,7 @@ install(DIRECTORY include/forebay TYPE INCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/forebay)
 install(EXPORT forebay NAMESPACE forebay:: FILE forebay-targets.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(forebay-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(forebay-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/forebay-config.cmake ${PROJECT_BINARY_DIR}/forebay-config-version.cmake
         DESTINATION ${package_folder})
 

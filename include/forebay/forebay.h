@@ -14,7 +14,7 @@
 extern "C" {
 #endif
 
-#define FOREBAY_VERSION "0.1.0"
+#define FOREBAY_VERSION "0.2.0"
 #ifndef FOREBAY_API
 #define FOREBAY_API __attribute__((visibility("default")))
 #endif
@@ -365,41 +365,6 @@ FOREBAY_API forebay_status forebay_ipc_export(forebay_pool *pool, const void *pt
 FOREBAY_API forebay_status forebay_ipc_open(int device, const forebay_ipc_handle *handle, void **ptr);
 FOREBAY_API forebay_status forebay_ipc_close(void *ptr);
 
-/* ---- Fences ---- */
-
-typedef struct forebay_fence forebay_fence;
-
-/* Marks the work queued on stream so far. The fence may be handed to any thread, and outlives the stream. */
-FOREBAY_API forebay_status forebay_fence_record(forebay_stream stream, forebay_fence **fence);
-/* Makes later work on stream wait, on the GPU, for the fence. */
-FOREBAY_API forebay_status forebay_fence_wait(forebay_fence *fence, forebay_stream stream);
-FOREBAY_API forebay_status forebay_fence_query(forebay_fence *fence, int *done);
-/* Waits on the host for the fence. */
-FOREBAY_API forebay_status forebay_fence_synchronize(forebay_fence *fence);
-/* The fence's event, which stays the fence's own. */
-FOREBAY_API forebay_event forebay_fence_event(const forebay_fence *fence);
-/* After every other call on the fence has returned. Waits that were queued still hold. NULL is a no-op. */
-FOREBAY_API forebay_status forebay_fence_destroy(forebay_fence *fence);
-
-/* ---- Cached streams and events ---- */
-
-/* A non-blocking stream, or an event without timing, from the device's cache. Release may come from any
- * thread with any device current. A released stream's work runs on. */
-FOREBAY_API forebay_status forebay_stream_acquire(int device, forebay_stream *stream);
-FOREBAY_API forebay_status forebay_stream_release(forebay_stream stream);
-FOREBAY_API forebay_status forebay_event_acquire(int device, forebay_event *event);
-FOREBAY_API forebay_status forebay_event_release(forebay_event event);
-
-/* ---- Copies and fills ---- */
-
-/* Queue on stream, between any kinds of memory. As in CUDA, a copy to or from pageable host memory may
- * wait for the stream. */
-FOREBAY_API forebay_status forebay_copy(void *to, const void *from, size_t bytes, forebay_stream stream);
-FOREBAY_API forebay_status forebay_fill(void *to, int byte, size_t bytes, forebay_stream stream);
-/* The same, then wait on the host for that work, and not for what other threads queue later. */
-FOREBAY_API forebay_status forebay_copy_sync(void *to, const void *from, size_t bytes, forebay_stream stream);
-FOREBAY_API forebay_status forebay_fill_sync(void *to, int byte, size_t bytes, forebay_stream stream);
-
 #ifdef __cplusplus
 }
 #endif
@@ -422,16 +387,10 @@ static inline forebay_stream forebay_resolve_(forebay_stream stream)
 #define forebay_free(pool, ptr, stream) forebay_free(pool, ptr, forebay_resolve_(stream))
 #define forebay_use(pool, ptr, stream) forebay_use(pool, ptr, forebay_resolve_(stream))
 #define forebay_use_alive(pool, ptr, stream) forebay_use_alive(pool, ptr, forebay_resolve_(stream))
-#define forebay_fence_record(stream, fence) forebay_fence_record(forebay_resolve_(stream), fence)
-#define forebay_fence_wait(fence, stream) forebay_fence_wait(fence, forebay_resolve_(stream))
-#define forebay_copy(to, from, bytes, stream) forebay_copy(to, from, bytes, forebay_resolve_(stream))
-#define forebay_fill(to, byte, bytes, stream) forebay_fill(to, byte, bytes, forebay_resolve_(stream))
-#define forebay_copy_sync(to, from, bytes, stream) \
-    forebay_copy_sync(to, from, bytes, forebay_resolve_(stream))
-#define forebay_fill_sync(to, byte, bytes, stream) \
-    forebay_fill_sync(to, byte, bytes, forebay_resolve_(stream))
 #else
 #define FOREBAY_STREAM_DEFAULT FOREBAY_STREAM_LEGACY
 #endif
+
+#include "helpers.h"
 
 #endif

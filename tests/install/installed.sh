@@ -38,6 +38,8 @@ installed_package_serves_pkg_config() {
     expect 0 cc "$here/consumer/consumer.c" -o static \
         $(pkg-config --static --cflags --libs forebay | sed 's/-lforebay/-l:libforebay.a/')
     expect 0 c++ -std=c++17 "${strict[@]}" "$here/consumer/consumer.cpp" -o cxx $(pkg-config --cflags --libs forebay)
+    expect 0 cc -std=c11 "${strict[@]}" -DCUDA_API_PER_THREAD_DEFAULT_STREAM -fsyntax-only -x c - \
+        $(pkg-config --cflags forebay) <<<'#include <forebay/helpers.h>'
     for program in shared static cxx; do
         expect 0 ./$program
         says "read back 42"
@@ -47,7 +49,7 @@ installed_package_serves_pkg_config() {
 }
 
 installed_libraries_export_the_header_and_link_no_cuda() {
-    grep -oP '^FOREBAY_API .*?\Kforebay_\w+(?=\()' "$prefix/include/forebay/forebay.h" | sort >declared
+    grep -ohP '^FOREBAY_API .*?\Kforebay_\w+(?=\()' "$prefix"/include/forebay/{forebay,helpers}.h | sort >declared
     expect 0 diff declared <(nm -D --defined-only "$lib/libforebay.so" | awk '$2 != "A" {print $3}' |
         sed 's/@@FOREBAY_0$//' | sort)
     expect 0 diff declared <(nm -g --defined-only "$lib/libforebay.a" | awk 'NF == 3 {print $3}' | sort)

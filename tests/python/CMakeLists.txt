@@ -1,7 +1,7 @@
 # The Python package's tests. They import it from <build>/python, where links to its sources lie beside links
 # to this build's libraries, as in an installed copy. A test whose library is missing reports as skipped.
 
-option(FOREBAY_PYTHON_REQUIRE_ALL "Fail Python tests that lack a package, and test pip against its index" OFF)
+option(FOREBAY_PYTHON_REQUIRE_ALL "Fail Python tests that lack a package, and build and test the wheel" OFF)
 set(FOREBAY_PYTHON_DEPS ${PROJECT_SOURCE_DIR}/.deps/python CACHE PATH "Packages for the Python tests")
 
 include(CheckLanguage)
@@ -74,7 +74,8 @@ python_test(cudf_polars sim test_cudf_polars.py OPTIONAL) # it needs libcudf, wh
 python_test(dask sim test_dask.py)
 python_test(docs sim test_docs.py)
 if(FOREBAY_PYTHON_REQUIRE_ALL)
-    python_test(packaging sim test_packaging.py)
+    add_test(NAME wheel COMMAND ${PROJECT_SOURCE_DIR}/ci/wheel ${CMAKE_CURRENT_BINARY_DIR}/dist)
+    set_tests_properties(wheel PROPERTIES TIMEOUT 600 COST 100)
 endif()
 
 # The real PyTorch runs on the simulator over a stand-in for the CUDA runtime, and finds the simulator as libcuda.

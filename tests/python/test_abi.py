@@ -11,7 +11,8 @@ import forebay
 from forebay import _abi
 from support import ROOT, run
 
-HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include/forebay/forebay.h").read_text(), flags=re.S)
+_TEXT = "".join((ROOT / f"include/forebay/{name}.h").read_text() for name in ("forebay", "helpers"))
+HEADER = re.sub(r"/\*.*?\*/", "", _TEXT, flags=re.S)
 STRUCTS = {
     "forebay_stats": _abi.Stats,
     "forebay_lane_stats": _abi.LaneStats,
