@@ -49,8 +49,6 @@ static void name(struct lookup *lookup, const char *symbol, const char *file, in
 #ifdef FOREBAY_BACKTRACE_HEADER
 #include FOREBAY_BACKTRACE_HEADER
 
-static struct backtrace_state *symbols;
-
 static void ignore_error(void *lookup, const char *message, int error)
 {
     (void)lookup, (void)message, (void)error;
@@ -70,38 +68,35 @@ static void take_symbol(void *lookup, uintptr_t address, const char *symbol, uin
     take_line(lookup, address, NULL, 0, symbol);
 }
 
-static void open_symbols(void)
-{
-    symbols = backtrace_create_state(NULL, true, ignore_error, NULL);
-    /* Threads that came to it together would each read all the symbols. */
-    if (symbols)
-        backtrace_syminfo(symbols, 0, take_symbol, ignore_error, NULL);
-}
-
+/* One thread at a time, or those that were refused together would each read all the symbols. */
 static void name_from_symbols(uintptr_t address, struct lookup *lookup)
 {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct backtrace_state *symbols;
+    pthread_mutex_lock(&lock);
+    if (!symbols)
+        symbols = backtrace_create_state(NULL, false, ignore_error, NULL);
     if (symbols)
         backtrace_pcinfo(symbols, address, take_line, ignore_error, lookup);
     if (symbols && !lookup->is_named)
         backtrace_syminfo(symbols, address, take_symbol, ignore_error, lookup);
+    pthread_mutex_unlock(&lock);
 }
 #else
-#define open_symbols() ((void)0)
 #define name_from_symbols(address, lookup) ((void)0)
 #endif
 
-static void prepare(void)
+static void find_demangler(void)
 {
     void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
     if (library)
         *(void **)&demangle = dlsym(library, "__cxa_demangle");
-    open_symbols();
 }
 
 void native_name_frame(uint64_t frame, name_visitor *visit, void *user)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, prepare);
+    pthread_once(&once, find_demangler);
     Dl_info loaded = {0};
     dladdr((void *)(uintptr_t)frame, &loaded);
     struct lookup lookup = {loaded.dli_fname ? basename(loaded.dli_fname) : "unknown", visit, user, false};

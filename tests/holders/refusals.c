@@ -55,15 +55,14 @@ static NOINLINE forebay_status leak_a_little(forebay_pool *pool, int way)
     return status;
 }
 
-TEST_EACH(a_leak_of_small_blocks_comes_before_larger_innocent_ones, TEST_ALONE, 3)
+TEST_EACH(a_leak_of_small_blocks_comes_before_a_larger_innocent_one, TEST_ALONE, 3)
 {
     forebay_pool *pool = pool_new("limit=64MiB,stacks=on");
-    ALLOC(pool, 12 * MIB, PER_THREAD);
-    ALLOC(pool, 12 * MIB, PER_THREAD);
+    ALLOC(pool, 24 * MIB, PER_THREAD);
     while (!leak_a_little(pool, test_variant)) {
     }
     check_message(
-        "* Largest holders: about [34]?.?? MiB in [45]??? blocks from leak_a_little*; 24.00 MiB in 2 blocks "
+        "* Largest holders: about [34]?.?? MiB in [45]??? blocks from leak_a_little*; 24.00 MiB in 1 block "
         "from alloc_at (*");
 }
 #endif
