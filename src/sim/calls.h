@@ -55,6 +55,8 @@ enum call_rules {
     CALL(cuCtxPushCurrent, _v2, 4000, SWITCHING, (CUcontext handle), (handle)) \
     CALL(cuCtxPopCurrent, _v2, 4000, SWITCHING, (CUcontext *handle), (handle)) \
     CALL(cuCtxGetId, , 12000, SWITCHING, (CUcontext handle, unsigned long long *id), (handle, id)) \
+    CALL(cuCtxGetFlags, , 7000, IN_CONTEXT, (unsigned *flags), (flags)) \
+    CALL(cuCtxSetFlags, , 12010, IN_CONTEXT, (unsigned flags), (flags)) \
     CALL(cuCtxGetDevice, , 2000, SWITCHING, (CUdevice *device), (device)) \
     VARIANT(cuCtxGetDevice, _v2, 13000, SWITCHING, (CUdevice *device, CUcontext handle), \
             context_get_device(handle, device)) \

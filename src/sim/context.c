@@ -56,6 +56,7 @@ static void stop(struct context *context)
     modules_end_with(context);
     memory_end_with(context);
     memset(context->peers, 0, sizeof context->peers);
+    context->flags = 0;
     clear_sticky_fault();
 }
 
@@ -162,6 +163,19 @@ CUresult sim_cuCtxPopCurrent(CUcontext *handle)
     if (handle)
         *handle = (CUcontext)current_context();
     this_thread.context_depth--;
+    return CUDA_SUCCESS;
+}
+
+CUresult sim_cuCtxGetFlags(unsigned *flags)
+{
+    TRY(valid(flags));
+    *flags = current_context()->flags;
+    return CUDA_SUCCESS;
+}
+
+CUresult sim_cuCtxSetFlags(unsigned flags)
+{
+    current_context()->flags = flags;
     return CUDA_SUCCESS;
 }
 

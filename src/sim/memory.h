@@ -15,6 +15,7 @@ struct physical {
     enum memory_kind kind;
     CUdevice device;
     uint64_t bytes, charged_bytes;
+    uint64_t handle_types;  /* as which a page may be exported */
     char *data;             /* NULL until real bytes are written */
     bool exposed;           /* the host or another process reads data, so it has no patterns */
     bool is_registered;     /* data is the program's own */

@@ -25,6 +25,8 @@ static CUresult check_properties(const CUmemAllocationProp *properties)
     TRY(supported());
     TRY(valid(properties && properties->type == CU_MEM_ALLOCATION_TYPE_PINNED &&
               properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE));
+    if (properties->requestedHandleTypes & ~CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
+        return CUDA_ERROR_NOT_SUPPORTED; /* There is no fabric. */
     return device_check(properties->location.id);
 }
 
@@ -76,6 +78,7 @@ CUresult sim_cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
     TRY(check_properties(properties));
     TRY(valid(handle && is_whole(bytes) && !flags));
     TRY(physical_new(MEMORY_DEVICE, properties->location.id, bytes, &physical));
+    physical->handle_types = properties->requestedHandleTypes;
     struct page *page = handle_new(&pages);
     page->physical = physical;
     *handle = (uintptr_t)page;

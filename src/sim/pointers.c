@@ -61,6 +61,8 @@ static CUresult describe(const struct mapping *mapping, CUpointer_attribute attr
         return put_word(value, (uint32_t)physical->device);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
         return put_word(value, mapping->context && physical->kind == MEMORY_DEVICE);
+    case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
+        return put_wide(value, physical->handle_types);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         return put_wide(value, range->start);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:

@@ -13,6 +13,7 @@ struct context {
     CUdevice device;
     bool primary;
     unsigned retains;
+    unsigned flags;               /* which are only kept */
     struct context *green_of;     /* a green context's primary one, or NULL */
     uint64_t peers[MOST_DEVICES]; /* the id of each device's context whose memory it may reach */
     struct stream *legacy;

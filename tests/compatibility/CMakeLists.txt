@@ -6,6 +6,10 @@ set_tests_properties(released_abi PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300 ENV
 
 find_package(Python 3.10 QUIET COMPONENTS Interpreter)
 if(Python_FOUND)
-    add_test(NAME released_python_names COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/python_names.py
-             ${PROJECT_SOURCE_DIR}/python/forebay ${CMAKE_CURRENT_SOURCE_DIR}/python-0.1.txt)
+    file(GLOB releases CONFIGURE_DEPENDS python-*.txt)
+    foreach(names ${releases})
+        get_filename_component(release ${names} NAME_WLE)
+        add_test(NAME released_${release} COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/python_names.py
+                 ${PROJECT_SOURCE_DIR}/python/forebay ${names})
+    endforeach()
 endif()

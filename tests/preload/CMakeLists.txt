@@ -58,7 +58,9 @@ add_test(NAME preload_run COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DI
 set_tests_properties(preload_run PROPERTIES TIMEOUT 300)
 
 # Real programs, bare against preloaded. compare.py builds them, and only where there is a GPU.
+set(ucx_cases ucx ucx_async ucx_fast ucx_linked ucx_linked_plain)
 foreach(case static_runtime shared_runtime per_thread_runtime fast_runtime driver_program cublas cufft nccl
+        nccl_graph nccl_graph_fast nccl_graph_linked ${ucx_cases}
         cupy cupy_fast cupy_async numba jax jax_platform torch torch_fast torch_graph torch_async torch_share mpi)
     add_test(NAME preload_${case}_gpu
              COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu/compare.py ${PROJECT_BINARY_DIR} ${case})
@@ -71,3 +73,24 @@ foreach(program thrust cupy)
                          RUN_SERIAL ON)
 endforeach()
 set_tests_properties(preload_mpi_gpu PROPERTIES RUN_SERIAL ON)
+
+# The real UCX also runs on the simulator, which it finds as libcuda.
+set(ucx ${PROJECT_SOURCE_DIR}/.deps/ucx)
+if(EXISTS ${ucx}/libucx/include)
+    set(folder ${CMAKE_CURRENT_BINARY_DIR}/driver)
+    add_library(ucx_stand_ins MODULE ucx_stand_ins.c)
+    set_target_properties(ucx_stand_ins PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${folder})
+    file(MAKE_DIRECTORY ${folder})
+    file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libforebay_sim.so ${folder}/libcuda.so.1 SYMBOLIC)
+    foreach(case ${ucx_cases})
+        add_test(NAME preload_${case} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu/compare.py
+                 ${PROJECT_BINARY_DIR} ${case} --simulated)
+        set_tests_properties(preload_${case} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300
+                             ENVIRONMENT "LD_LIBRARY_PATH=${folder};PYTHONPATH=${ucx}")
+        set_tests_properties(preload_${case}_gpu PROPERTIES ENVIRONMENT PYTHONPATH=${ucx})
+    endforeach()
+
+    add_library(ucx_program_compiles OBJECT gpu/ucx.c) # so that the linters read it
+    target_include_directories(ucx_program_compiles SYSTEM PRIVATE ${ucx}/libucx/include)
+    target_link_libraries(ucx_program_compiles PRIVATE forebay_internal)
+endif()

@@ -200,6 +200,18 @@ TEST_EACH(no_block_inherits_the_id_or_the_settings_of_another, TEST_GROUPED, COU
     give(neighbour);
 }
 
+TEST_WITH(copies_of_a_mapped_block_become_synchronous_when_a_transport_asks, TEST_BARE)
+{
+    enum { CONTEXT_SYNCS_COPIES = 0x80 };
+    unsigned before = 0, after = 0;
+    start("");
+    struct block block = {.start = ordered_alloc(MIB, NULL), .bytes = MIB};
+    CHECK_CUDA(DRIVER_CALL(cuCtxGetFlags, true)(&before));
+    CHECK_CUDA(after_setting(block, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS).result);
+    CHECK_CUDA(DRIVER_CALL(cuCtxGetFlags, true)(&after));
+    CHECK_EQ(after ^ before, CONTEXT_SYNCS_COPIES);
+}
+
 SIM_PRELOADED(fast_blocks_can_be_copied_between_devices_that_have_no_peer_access)
 {
     setenv("FOREBAY_SIM_DEVICES", "2", 1);

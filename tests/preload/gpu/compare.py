@@ -1,6 +1,8 @@
 """Runs a real program bare and preloaded on a GPU. The outputs must be equal, and the calls must be served.
 
-Usage: compare.py BUILD_FOLDER CASE [--build-only]
+Usage: compare.py BUILD_FOLDER CASE [--build-only | --simulated]
+
+With --simulated it does not look for a GPU: the caller has put the simulator in place of libcuda.
 """
 
 import difflib
@@ -42,9 +44,13 @@ def shared_runtime(build):
     return runtime("shared_runtime", "-cudart=none", *flags)(build)
 
 
-def driver_program(build):
+def driver_flags():
     stubs = Path(programs.need_command("nvcc")).resolve().parent.parent / "lib64/stubs"
-    flags = ["-DLINKED", "-cudart=none", f"-L{stubs}", "-lcuda"]
+    return [f"-L{stubs}", "-lcuda"]
+
+
+def driver_program(build):
+    flags = ["-DLINKED", "-cudart=none", *driver_flags()]
     return [
         programs.compile_program(build, "driver_program", HERE.parent / "client.c", *flags),
         "linked",
@@ -60,6 +66,31 @@ def library(name, header):
         ]
 
     return command
+
+
+def transport(source, libraries, *arguments):
+    """A program of blocks.h, which checks its own bytes. With "linked" it calls forebay itself."""
+
+    def command(build):
+        flags = [flag for name, header in libraries.items() for flag in programs.library_flags(name, header)]
+        flags += [
+            f"-I{HERE.parents[2]}/include",
+            f"-L{build}/lib",
+            f"-Xlinker=-rpath,{build}/lib",
+            "-lforebay",
+        ]
+        program = programs.compile_program(build, source.stem, source, *flags, *driver_flags())
+        return [program, *arguments]
+
+    return command
+
+
+def nccl_graph(*arguments):
+    return transport(HERE / "nccl_graph.cu", {"nccl": "nccl.h"}, *arguments)
+
+
+def ucx(*arguments):
+    return transport(HERE / "ucx.c", {"ucp": "ucp/api/ucp.h"}, *arguments)
 
 
 def python(module, function):
@@ -86,6 +117,8 @@ OPEN_MPI = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
+SMALL_PAGES = "page_size=2MiB"
+UCX = {"UCX_TLS": "sm,self,cuda", "UCX_LOG_FILE": "stderr", "FOREBAY_SIM_STRICT": "1"}
 
 CASES = {
     "static_runtime": Case(runtime("static_runtime"), ALL_KINDS, share=0.9, reused=150),
@@ -97,6 +130,18 @@ CASES = {
     "cublas": Case(library("cublas", "cublas_v2.h"), {MALLOC: 50}, reused=18),
     "cufft": Case(library("cufft", "cufft.h"), {MALLOC: 50}, reused=18),
     "nccl": Case(library("nccl", "nccl.h"), {MALLOC: 40}, reused=18),
+    "nccl_graph": Case(nccl_graph("async"), {ASYNC: 24}, share=0.5, options=SMALL_PAGES),
+    "nccl_graph_fast": Case(
+        nccl_graph("malloc"), {MALLOC: 24}, share=0.5, options=f"mode=fast,{SMALL_PAGES}"
+    ),
+    "nccl_graph_linked": Case(nccl_graph("linked", SMALL_PAGES), {}),
+    "ucx": Case(ucx("malloc"), {MALLOC: 36}, share=0.5, processes=2, variables=UCX),
+    "ucx_async": Case(ucx("async"), {ASYNC: 72}, processes=2, options=SMALL_PAGES, variables=UCX),
+    "ucx_fast": Case(
+        ucx("malloc"), {MALLOC: 72}, processes=2, options=f"mode=fast,{SMALL_PAGES}", variables=UCX
+    ),
+    "ucx_linked": Case(ucx("linked", SMALL_PAGES), {}, variables=UCX),
+    "ucx_linked_plain": Case(ucx("linked", "backing=plain"), {}, variables=UCX),
     "cupy": Case(python("cupy", "cupy_unpooled"), {MALLOC: 200}, reused=80),
     "cupy_fast": Case(python("cupy", "cupy_unpooled"), {MALLOC: 200}, options="mode=fast"),
     "cupy_async": Case(python("cupy", "cupy_async"), {ASYNC: 200}),
@@ -153,7 +198,7 @@ def faults(case, bare, preloaded):
 def main():
     build, case, build_only = Path(sys.argv[1]).resolve(), CASES[sys.argv[2]], "--build-only" in sys.argv
     try:
-        if not build_only and not programs.has_gpu():
+        if not build_only and "--simulated" not in sys.argv and not programs.has_gpu():
             raise programs.Absent("a GPU")
         command = case.command(build)
     except programs.Absent as absent:

@@ -41,6 +41,8 @@ def library_flags(name: str, header: str) -> list[str]:
     wheels = importlib.util.find_spec("nvidia")
     for folder in (wheels and wheels.submodule_search_locations) or []:
         prefixes += sorted(Path(folder).iterdir())
+    ucx = importlib.util.find_spec("libucx")
+    prefixes += [Path(folder) for folder in (ucx and ucx.submodule_search_locations) or []]
     for prefix in prefixes:
         files = sorted([*prefix.glob(f"lib*/lib{name}.so*"), *prefix.glob(f"lib/*-linux-gnu/lib{name}.so*")])
         if files and (prefix / "include" / header).exists():
