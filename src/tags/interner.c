@@ -13,11 +13,13 @@ bool interner_create(struct interner *interner, uint32_t most)
 
 void interner_destroy(struct interner *interner)
 {
-    for (uint32_t id = ID_FIRST; interner->by_id && id < INTERNER_IDS(interner->most); id++) {
+    for (uint32_t id = ID_FIRST, left = interner->count; left; id++) {
         struct interned *item = interner->by_id[id];
-        if (item)
+        if (item) {
             free(item->description);
-        free(item);
+            free(item);
+            left--;
+        }
     }
     free(interner->by_id);
 }

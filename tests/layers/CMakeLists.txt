@@ -1,3 +1,6 @@
+if(FOREBAY_SANITIZE) # It runs none of the project's C code.
+    return()
+endif()
 find_package(Python 3.10 QUIET COMPONENTS Interpreter)
 if(Python_FOUND)
     add_test(NAME layers_check COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py)

@@ -33,7 +33,8 @@ foreach(file ${files} ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/lib ${
 endforeach()
 
 set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python:${FOREBAY_PYTHON_DEPS}
-    XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+    XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+    PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=${CMAKE_CURRENT_BINARY_DIR}/bytecode)
 # The tests of the hooks on the simulator have their own CuPy, Numba and part of cuDF. Those on a GPU use the
 # copies that are installed.
 set(deps ${FOREBAY_PYTHON_DEPS})
@@ -88,8 +89,8 @@ if(FOREBAY_CUDA_VERSION GREATER_EQUAL 13000 AND EXISTS ${FOREBAY_CUDA_INCLUDE}/c
          ${CMAKE_CURRENT_BINARY_DIR}/driver/libcuda.so.1 SYMBOLIC)
     python_test(torch_allocator sim pytorch ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:forebay_test_runtime>
                 LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/driver FOREBAY_SIM_DEVICES=2
-                PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=${CMAKE_CURRENT_BINARY_DIR}/bytecode
                 PYTHONPATH=${PROJECT_BINARY_DIR}/python:${FOREBAY_TORCH_DEPS}:${deps})
+    set_tests_properties(python_torch_allocator PROPERTIES COST 100) # so that it starts first
 endif()
 if(EXISTS ${FOREBAY_TORCH_DEPS}/torch/include) # so that clang-tidy reads it
     add_library(forebay_torch_native OBJECT EXCLUDE_FROM_ALL
