@@ -21,6 +21,7 @@ void hand_over(struct commons *commons, struct range *range, const struct want *
     range_stamp(commons, range, (struct stamp){0}, NULL);
     usage->large_ranges += !range->area->for_small;
     usage->taken_bytes += grant->extent.bytes;
+    commons->totals.handovers++;
     commons->totals.peak_taken_bytes = max_u64(commons->totals.peak_taken_bytes, usage->taken_bytes);
     if (want->span_bytes) {
         range->node.block.state = RANGE_SPAN;
@@ -154,6 +155,7 @@ static void put(struct commons *commons, struct range *range, struct stamp stamp
         *area_start(range->area, range->node.block.address) = NULL;
     commons->usage.large_ranges -= !range->area->for_small;
     commons->usage.taken_bytes -= range->node.block.bytes;
+    commons->totals.handovers++;
     range_stamp(commons, range, stamp, more);
     range_to_hole(commons, range);
 }

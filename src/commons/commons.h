@@ -170,6 +170,7 @@ struct commons_totals {
     uint64_t peak_mapped_bytes;  /* with the external bytes */
     uint64_t mapped_total_bytes; /* all that the two have ever grown by */
     uint64_t pages_moved;
+    uint64_t handovers; /* of spans and large blocks, to a lane or back */
     /* Memory is on its way back to the commons or the driver, so a request that has just failed may soon
      * fit. */
     bool in_transit;

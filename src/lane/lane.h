@@ -148,7 +148,7 @@ void lane_activate(struct lane *lane);
 void lanes_scavenge(struct lanes *lanes, struct lane *needy, uint64_t most_queued_bytes,
                     struct stamp_memo *unfinished);
 /* Takes every free byte from every lane, whatever its stamps. False when host memory ran out on the way. */
-bool lanes_drain(struct lanes *lanes, bool *any);
+bool lanes_drain(struct lanes *lanes);
 
 /* Whether enough lanes have come or emptied that it is worth looking for dead ones. */
 bool lanes_need_tidying(struct lanes *lanes);

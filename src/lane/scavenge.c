@@ -81,18 +81,15 @@ void lanes_scavenge(struct lanes *lanes, struct lane *needy, uint64_t most_queue
     mutex_unlock(&lanes->walk_lock);
 }
 
-bool lanes_drain(struct lanes *lanes, bool *any)
+bool lanes_drain(struct lanes *lanes)
 {
     bool whole = true;
-    *any = false;
     mutex_lock(&lanes->walk_lock);
     EACH_LANE (lane, lanes)
         send_all(lane);
     EACH_LANE (lane, lanes) {
         lane_lock(lane);
-        uint64_t held_bytes = heap_held_bytes(&lane->heap);
         whole &= put_to_rest(lane, true);
-        *any |= heap_held_bytes(&lane->heap) != held_bytes;
         lane_unlock(lane);
     }
     mutex_unlock(&lanes->walk_lock);

@@ -87,13 +87,12 @@ forebay_status forebay_pool_reset_peaks(forebay_pool *pool)
 forebay_status pool_largest_fit(forebay_pool *pool, bool drain, size_t *bytes)
 {
     struct visit visit;
-    bool any;
     forebay_status status = pool_check(pool);
     if (!status)
         status = streams_enter(&pool->streams, &visit);
     if (status)
         return status;
-    status = !drain || lanes_drain(pool->lanes, &any) ? FOREBAY_OK : fail_host_memory();
+    status = !drain || lanes_drain(pool->lanes) ? FOREBAY_OK : fail_host_memory();
     *bytes = reclaim_largest_fit(pool->reclaim);
     context_leave(&visit);
     return status;

@@ -269,7 +269,8 @@ static bool try_fence(struct miss *miss, enum wide_fence fence)
 /* *changed says that other threads' doings may have spoilt the try. */
 static bool try_every_byte_once(struct miss *miss, bool *changed)
 {
-    if (!lanes_drain(miss->reclaim->lanes, changed)) {
+    *changed = false;
+    if (!lanes_drain(miss->reclaim->lanes)) {
         miss->status = fail_host_memory();
         return true;
     }
@@ -281,14 +282,15 @@ static bool try_every_byte_once(struct miss *miss, bool *changed)
         return false;
     if (try_fence(miss, WIDE_LEGACY) || try_fence(miss, WIDE_CONTEXT))
         return true;
-    *changed |= !miss->fence_forbidden;
+    *changed = !miss->fence_forbidden;
     return false;
 }
 
 static bool try_every_byte(struct miss *miss)
 {
-    /* Other threads take and free all the while, so it looks again a few times, until a pass finds nothing
-     * new. Memory that another thread has in transit is sure to arrive soon, so those passes do not count. */
+    /* Other threads take and free all the while, and a lane may cache a new span just after it has been
+     * drained. So it looks again a few times, until a pass in which the commons stood still. Memory that
+     * another thread has in transit is sure to arrive soon, so those passes do not count. */
     enum { MOST_PASSES = 8 };
     struct commons *commons = miss->reclaim->commons;
     bool changed = true;
@@ -299,6 +301,7 @@ static bool try_every_byte(struct miss *miss)
         struct commons_totals after = commons_totals(commons);
         struct usage usage = commons_usage(commons);
         bool fits = usage.taken_bytes + miss->want.bytes <= usage.most_bytes;
+        changed |= after.handovers != before.handovers;
         changed |= fits && (after.in_transit || after.transits != before.transits);
         passes += !(fits && after.in_transit);
         while (fits && after.in_transit && commons_totals(commons).transits == after.transits)

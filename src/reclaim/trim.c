@@ -53,11 +53,10 @@ static forebay_status fence_if_needed(struct reclaim *reclaim, enum wide_fence f
 static forebay_status trim(struct reclaim *reclaim, uint64_t keep_bytes)
 {
     struct stamp_memo unfinished = {0};
-    bool any;
     if (commons_mapped_bytes(reclaim->commons) <= keep_bytes && !commons_has_vacated(reclaim->commons))
         return FOREBAY_OK;
     forebay_status status =
-        lanes_drain(reclaim->lanes, &any) ? thread_record(reclaim->streams) : fail_host_memory();
+        lanes_drain(reclaim->lanes) ? thread_record(reclaim->streams) : fail_host_memory();
     if (!status) {
         poll_holes(reclaim, &unfinished);
         status = release(reclaim, keep_bytes, true, &unfinished);
@@ -68,7 +67,7 @@ static forebay_status trim(struct reclaim *reclaim, uint64_t keep_bytes)
             status = fence_if_needed(reclaim, WIDE_CONTEXT);
         if (!status)
             status = wait_and_release(reclaim, keep_bytes);
-        lanes_drain(reclaim->lanes, &any); /* so that the lanes that a fence has woken can retire */
+        lanes_drain(reclaim->lanes); /* so that the lanes that a fence has woken can retire */
     }
     commons_forget_peak(reclaim->commons);
     lanes_retire(reclaim->lanes, &(struct stamp_memo){0});
@@ -91,10 +90,9 @@ forebay_status reclaim_trim(struct reclaim *reclaim, uint64_t keep_bytes)
 /* With every clock finished, nothing asks the driver about the dead events. */
 void reclaim_release_lost(struct reclaim *reclaim)
 {
-    bool any;
     if (reclaim->facts->kind != FOREBAY_BACKING_VIRTUAL || !commons_mapped_bytes(reclaim->commons))
         return;
-    lanes_drain(reclaim->lanes, &any);
+    lanes_drain(reclaim->lanes);
     lanes_finish_clocks(reclaim->lanes);
     release(reclaim, 0, false, &(struct stamp_memo){0});
 }

@@ -123,10 +123,9 @@ static bool leaves_too_little(struct reclaim *reclaim, uint64_t bytes)
 /* Small blocks that have been freed count only once the lanes have given them up. */
 bool waiters_need(struct reclaim *reclaim, uint64_t bytes)
 {
-    bool any;
     if (!(streams_flags(reclaim->streams) & SLOW_WAITERS) || !leaves_too_little(reclaim, bytes))
         return false;
-    lanes_drain(reclaim->lanes, &any);
+    lanes_drain(reclaim->lanes);
     return leaves_too_little(reclaim, bytes);
 }
 

@@ -47,14 +47,13 @@ SIM_TEST(a_free_block_that_the_commons_has_no_records_for_stays_with_its_lane)
         forebay_pool *pool = pool_new("");
         CUstream stream = test_stream();
         char *blocks[16];
-        bool any = false;
         for (size_t i = 0; i < COUNT_OF(blocks); i++)
             blocks[i] = ALLOC(pool, KIB, stream);
         give_credit(pool, stream);
         for (size_t i = 0; i < COUNT_OF(blocks); i += 2)
             FREE(pool, blocks[i], stream);
         host_fail_nth(++nth);
-        bool whole = lanes_drain(pool->lanes, &any);
+        bool whole = lanes_drain(pool->lanes);
         failed = !host_fail_nth(0);
         CHECK_EQ(whole, !failed);
         for (size_t i = 0; i < COUNT_OF(blocks); i += 2) {
