@@ -6,7 +6,7 @@
 #include "base/host.h"
 #include "lane/private.h"
 
-/* One of entry and large is set. */
+/* One of entry and large is set. An entry may move whenever its owner is unlocked. */
 struct found {
     struct lane *owner;
     struct entry *entry;
@@ -256,6 +256,8 @@ static size_t each_other(const struct others *others, struct release *release,
 struct freeing {
     struct release *release;
     struct pending_free item;
+    struct large *large; /* NULL for a small block */
+    uint16_t label;
     bool is_queued; /* it has one other stamp, and waits in that lane's queue */
 };
 
@@ -323,19 +325,18 @@ static forebay_status claim(struct lanes *lanes, const struct found *found, size
 }
 
 /* With the owner's lock and a claimed block. Returns whether that has made the owner due. */
-static bool put(struct lanes *lanes, const struct found *found, struct freeing *freeing)
+static bool put(struct lanes *lanes, struct freeing *freeing)
 {
-    struct lane *owner = found->owner;
+    struct lane *owner = freeing->item.owner;
     const struct lane *freer = freeing->release->freer;
     struct pending_free *item = &freeing->item;
     (*(!freer ? &owner->origin_frees : freer == owner ? &owner->own_frees : &owner->lost_frees))++;
     owner->live_bytes -= item->bytes;
-    lane_refund_label(owner, (found->large ? found->large->tag : lane_tag_of(owner, found->entry)).label,
-                      item->bytes);
-    if (found->large) {
-        uint64_t seq = item->seq ? item->seq : found->large->seq;
+    lane_refund_label(owner, freeing->label, item->bytes);
+    if (freeing->large) {
+        uint64_t seq = item->seq ? item->seq : freeing->large->seq;
         owner->large_bytes -= item->bytes;
-        commons_put_large(lanes->commons, found->large, (struct stamp){&owner->clock, seq}, item->more);
+        commons_put_large(lanes->commons, freeing->large, (struct stamp){&owner->clock, seq}, item->more);
         stamp_set_drop(item->more);
         return charge(owner, seq, item->bytes);
     }
@@ -356,7 +357,11 @@ forebay_status lanes_free(struct lanes *lanes, struct release *release)
     struct lane *owner = found.owner;
     unsigned flags = flags_of(&found);
     struct others others = find_others(&found, release);
-    struct freeing freeing = {.release = release, .item = {.owner = owner, .address = release->address}};
+    struct freeing freeing = {.release = release,
+                              .item = {.owner = owner, .address = release->address},
+                              .large = found.large,
+                              .label =
+                                  (found.large ? found.large->tag : lane_tag_of(owner, found.entry)).label};
     forebay_status status = claim(lanes, &found, each_other(&others, release, NULL, NULL), &freeing);
     if (status) {
         lane_unlock(owner);
@@ -374,7 +379,7 @@ forebay_status lanes_free(struct lanes *lanes, struct release *release)
     freeing.item.bytes = round_up(release->requested_bytes, QUANTUM_BYTES);
     freeing.item.seq = others.behind_owner ? clock_stamp(&owner->clock) : 0;
     each_other(&others, release, add_stamp, &freeing);
-    bool due = put(lanes, &found, &freeing);
+    bool due = put(lanes, &freeing);
     if (atomic_load(&owner->activity) != LANE_ACTIVE && !lane_live_blocks(owner))
         atomic_fetch_add(&lanes->changes, 1);
     lane_unlock(owner);

@@ -1,7 +1,7 @@
 # Tests that notice a missing lock, wait or stamp where the others do not. ci/mutate shows which.
 forebay_test(mutation SOURCES carried_stamps.c clocks.c crowd.c double_free.c drains.c exclusion.c foreign_frees.c
-             graphs.c held_locks.c intruder.c late_calls.c lock_order.c pauses.c progress.c publication.c
-             retirement.c sudden_captures.c
+             graphs.c held_locks.c intruder.c late_calls.c lock_order.c observed_frees.c pauses.c progress.c
+             publication.c retirement.c sudden_captures.c
              LIBRARIES forebay_test_rig forebay_test_looks)
 target_link_options(test_mutation PRIVATE LINKER:--wrap=pthread_mutex_unlock,--wrap=__tsan_atomic8_store,--wrap=host_reserve
                     LINKER:--wrap=owners_set,--wrap=heap_make_room,--wrap=heap_clear,--wrap=lanes_drain)

@@ -134,6 +134,9 @@ void soak_live(void *argument)
     struct soak *soak = argument;
     random_state = ++soak->threads << 32;
     CUstream own = NULL;
+    bool labelled = one_in(2);
+    if (labelled)
+        CHECK_OK(forebay_label_push(one_in(2) ? "scan" : "join"));
     for (uint64_t steps = random_size(&random_state, 32, 2048); steps && !soak->over; steps--) {
         pthread_rwlock_rdlock(&soak->world);
         if (one_in(100)) {
@@ -155,6 +158,8 @@ void soak_live(void *argument)
         if (one_in(500))
             test_sleep_ms(5); /* parked, with frees that no event covers */
     }
+    if (labelled)
+        CHECK_OK(forebay_label_pop());
     if (own)
         stream_destroy(own);
 }
