@@ -6,6 +6,7 @@
 #include "intruder.h"
 #include "lane/private.h"
 #include "pool/pool.h"
+#include "reclaim/private.h"
 
 #define PTDS FOREBAY_STREAM_PER_THREAD
 
@@ -149,6 +150,23 @@ TEST_EACH(settings_change_under_their_lock, TEST_SIM_ONLY, 2)
     check_waits_for(&pool->settings_lock, test_variant ? change_headroom : clear_handler);
 }
 
+static void note_room(void)
+{
+    waiters_note_room(pool->reclaim);
+}
+
+SIM_TEST(new_room_gives_a_waiter_its_turn_under_the_waiters_lock)
+{
+    start_pool("wait=1s");
+    check_waits_for(&pool->reclaim->waiters_lock, note_room);
+}
+
+SIM_TEST(a_refusal_waits_for_a_dump_that_is_being_written)
+{
+    start_pool("fail_nth=2,oom_dump=/dev/null");
+    check_waits_for(&pool->dump_lock, be_refused);
+}
+
 static void finish_clocks(void)
 {
     lanes_finish_clocks(pool->lanes);
@@ -213,11 +231,24 @@ static void find_region(void)
     CHECK(commons_has_address(pool->commons, live_address, true));
 }
 
-TEST_EACH(an_address_is_looked_up_under_the_commons_lock, TEST_SIM_ONLY, 2)
+static void tag_a_block_that_is_not_large(void)
 {
+    CHECK(!commons_tag_large(pool->commons, live_address, NULL, (struct tag){0}));
+}
+
+static void change_limit(void)
+{
+    uint64_t keep_bytes = 0;
+    CHECK(commons_change_limit(pool->commons, (struct limit_change){.limit_bytes = GIB}, &keep_bytes));
+}
+
+TEST_EACH(addresses_are_looked_up_and_the_limit_changes_under_the_commons_lock, TEST_SIM_ONLY, 4)
+{
+    static void (*const actions[])(void) = {find_region, find_first_block, tag_a_block_that_is_not_large,
+                                            change_limit};
     start_pool("");
     live_address = (uintptr_t)allocate();
-    intruder_start(test_variant ? find_first_block : find_region);
+    intruder_start(actions[test_variant]);
     commons_lock(pool->commons);
     check_intruder_is_kept_out();
     commons_unlock(pool->commons);
