@@ -154,12 +154,6 @@ static void churn_and_pass_on(int index, void *unused)
     }
 }
 
-static void check_empty(const forebay_label_stats *label, void *count)
-{
-    CHECK_EQ(label->live_bytes, 0);
-    ++*(int *)count;
-}
-
 static void free_one_and_exit(void *pool)
 {
     FREE(pool, alloc_under(pool, "task 0", 4096, PER_THREAD), PER_THREAD);
@@ -167,7 +161,6 @@ static void free_one_and_exit(void *pool)
 
 TEST(threads_that_share_labels_and_exit_leave_every_account_at_zero)
 {
-    int labels = 0;
     crowded_pool = pool_new("");
     test_on_threads(6, churn_and_pass_on, NULL);
     for (size_t i = 0; i < COUNT_OF(passed); i++)
@@ -175,7 +168,7 @@ TEST(threads_that_share_labels_and_exit_leave_every_account_at_zero)
     for (int i = 0; i < 200; i++) /* enough that their lanes are retired */
         test_on_thread(free_one_and_exit, crowded_pool);
     CHECK_OK(forebay_pool_trim(crowded_pool, 0));
-    CHECK_OK(forebay_pool_labels(crowded_pool, check_empty, &labels));
+    int labels = check_labels_are_empty(crowded_pool);
     CHECK_EQ(labels, (scaled(2000) + 19) / 20);
     pool_end(crowded_pool);
 }

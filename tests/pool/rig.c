@@ -60,6 +60,19 @@ bool is_on_host(forebay_pool *pool, const void *ptr)
     return location == FOREBAY_LOCATION_HOST;
 }
 
+static void check_empty(const forebay_label_stats *label, void *count)
+{
+    CHECK_EQ(label->live_bytes, 0);
+    ++*(int *)count;
+}
+
+int check_labels_are_empty(forebay_pool *pool)
+{
+    int count = 0;
+    CHECK_OK(forebay_pool_labels(pool, check_empty, &count));
+    return count;
+}
+
 forebay_stats stats_of(forebay_pool *pool)
 {
     forebay_stats stats = {.size = sizeof stats};

@@ -29,6 +29,8 @@ forebay_pool *pool_limited(uint64_t limit_bytes, const char *options);
 void pool_end(forebay_pool *pool);
 forebay_stats stats_of(forebay_pool *pool);
 bool is_on_host(forebay_pool *pool, const void *ptr);
+/* Fails if any label has live bytes. Returns how many labels the pool lists. */
+int check_labels_are_empty(forebay_pool *pool);
 
 #define ALLOC(pool, bytes, stream) alloc_at(__FILE__, __LINE__, (pool), (bytes), (stream))
 #define FREE(pool, ptr, stream) CHECK_OK(forebay_free((pool), (ptr), (stream)))

@@ -49,16 +49,10 @@ static uint64_t mapped_bytes(forebay_pool *pool)
     return stats_of(pool).mapped_bytes + stats_of(pool).overflow_mapped_bytes;
 }
 
-static void check_label_is_empty(const forebay_label_stats *label, void *unused)
-{
-    (void)unused;
-    CHECK_EQ(label->live_bytes, 0);
-}
-
 /* Once every thread has gone, nothing of them is left. */
 static void check_emptied(forebay_pool *pool)
 {
-    CHECK_OK(forebay_pool_labels(pool, check_label_is_empty, NULL));
+    check_labels_are_empty(pool);
     /* The driver says in its own time that a graph is gone. */
     for (int tries = 0; tries < 2000 && (!tries || mapped_bytes(pool)); tries++) {
         test_sleep_ms(1);
