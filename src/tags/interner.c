@@ -71,8 +71,12 @@ uint16_t interner_add(struct interner *interner, const void *bytes, size_t lengt
     bool found;
     uint64_t hash = bytes_hash(bytes, length);
     uint16_t id = probe(interner, hash, bytes, length, &found);
-    if (found || !take_room(interner))
+    if (found)
+        return id;
+    if (!take_room(interner)) { /* other threads may have added these very bytes while they filled it */
+        id = probe(interner, hash, bytes, length, &found);
         return found ? id : ID_OTHER;
+    }
     struct interned *item = calloc(1, sizeof *item + length + 1);
     if (item) {
         item->hash = hash;
