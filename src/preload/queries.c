@@ -69,8 +69,11 @@ static void correct_pool_block(CUpointer_attribute attribute, void *value, const
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
         put_flag(value, false);
         break;
-    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR: /* The driver names one page, and the block may lie on
-                                                    several. */
+    case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE: /* The driver's own pools are not. */
+        if (block->handle != FAST_POOL && !service_options.rdma)
+            put_flag(value, false);
+        break;
+    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR: /* The driver names one page of perhaps several. */
         *(CUdeviceptr *)value = mapping_start;
         break;
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
@@ -157,7 +160,7 @@ CUresult hook_cuPointerSetAttribute(const void *value, CUpointer_attribute attri
 
 /* ---- Sharing ---- */
 
-/* NCCL and UCX would map the page's handle as if it began where the block does. The driver refuses both calls
+/* NCCL and UCX would map the page's handle as if it began where the block does. The driver refuses this call
  * for any memory that the program has not mapped itself. */
 CUresult hook_cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *page, void *ptr)
 {
@@ -165,9 +168,13 @@ CUresult hook_cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *page, vo
                                         : real.cuMemRetainAllocationHandle(page, ptr);
 }
 
+/* The driver reports no access to such memory. */
 CUresult hook_cuMemGetAccess(unsigned long long *flags, const CUmemLocation *location, CUdeviceptr ptr)
 {
-    return pools_hold(ptr) ? CUDA_ERROR_INVALID_VALUE : real.cuMemGetAccess(flags, location, ptr);
+    CUresult result = real.cuMemGetAccess(flags, location, ptr);
+    if (!result && pools_hold(ptr))
+        *flags = CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    return result;
 }
 
 /* A pool's block must not reach the driver, which could export the whole chunk and so the wrong bytes. */

@@ -184,10 +184,13 @@ CUresult sim_cuMemSetAccess(CUdeviceptr ptr, size_t bytes, const CUmemAccessDesc
 CUresult sim_cuMemGetAccess(unsigned long long *flags, const CUmemLocation *location, CUdeviceptr ptr)
 {
     const struct mapping *mapping = mapping_at(ptr);
-    TRY(valid(flags && location && mapping && mapping->kind == MAPPING_PAGE));
+    TRY(valid(flags && location && mapping));
     TRY(device_check(location->id));
-    *flags =
-        mapping->readers >> location->id & 1 ? CU_MEM_ACCESS_FLAGS_PROT_READ : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    *flags = CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    if (mapping->kind != MAPPING_PAGE) /* the driver reports only what cuMemSetAccess has granted */
+        return CUDA_SUCCESS;
+    if (mapping->readers >> location->id & 1)
+        *flags = CU_MEM_ACCESS_FLAGS_PROT_READ;
     if (mapping->writers >> location->id & 1)
         *flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
     return CUDA_SUCCESS;

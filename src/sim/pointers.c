@@ -60,6 +60,7 @@ static CUresult describe(const struct mapping *mapping, CUpointer_attribute attr
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
         return put_word(value, (uint32_t)physical->device);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+    case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
         return put_word(value, mapping->context && physical->kind == MEMORY_DEVICE);
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
         return put_wide(value, physical->handle_types);
