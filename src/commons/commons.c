@@ -96,7 +96,7 @@ void commons_raise_peak(struct commons *commons, uint64_t live_bytes)
 void commons_forget_peak(struct commons *commons)
 {
     commons_lock(commons);
-    commons->usage.peak_bytes = commons->usage.recent_peak_bytes = commons->usage.live_bytes;
+    commons->usage.peak_bytes = commons->usage.live_bytes;
     commons_unlock(commons);
 }
 

@@ -156,7 +156,8 @@ struct usage commons_report(struct commons *commons, int64_t lanes_bytes);
 /* Those reports are of different ages, so their sum may never have been live at once. It counts toward the
  * peak only through this call. */
 void commons_raise_peak(struct commons *commons, uint64_t live_bytes);
-/* Starts the peaks in the usage again from what is live. */
+/* Starts the peak in the usage again from what is live. The recent peak stays, since a program that trims
+ * often goes on to fill the pool again. */
 void commons_forget_peak(struct commons *commons);
 /* None of these four takes the lock. */
 uint64_t commons_limit_bytes(const struct commons *commons);

@@ -18,7 +18,7 @@ struct usage {
     uint64_t live_bytes;
     uint64_t large_ranges;      /* large blocks, and spans of medium ones */
     uint64_t peak_bytes;        /* of live bytes, since the last trim */
-    uint64_t recent_peak_bytes; /* the same, but it fades as more is allocated */
+    uint64_t recent_peak_bytes; /* a peak that outlasts a trim, and fades as more is allocated */
 };
 
 /* ---- How far the pool grows before it takes from others, waits or moves pages ---- */

@@ -15,8 +15,21 @@ static void add(struct list *list, char *block)
     list->blocks[list->count++] = block;
 }
 
-/* Frees all but one block in every few, at random, then asks for large ones until it is refused. Returns how
- * many parts in a hundred of the limit are live then. */
+/* Asks for blocks until it is refused, and then frees the whole list. Returns how many parts in a hundred of
+ * the limit were live at the refusal. */
+static uint64_t fill_and_free(forebay_pool *pool, struct list *list, size_t request_bytes)
+{
+    for (void *block; forebay_alloc(pool, request_bytes, PER_THREAD, &block) == FOREBAY_OK;)
+        add(list, block);
+    check_refusal_is_true(pool, request_bytes);
+    forebay_stats stats = stats_of(pool);
+    while (list->count)
+        FREE(pool, list->blocks[--list->count], PER_THREAD);
+    fprintf(stderr, "%.1f%% full\n", 100.0 * (double)stats.live_bytes / (double)stats.limit_bytes);
+    return (200 * stats.live_bytes / stats.limit_bytes + 1) / 2;
+}
+
+/* The same, once all but one block in every few have been freed at random. It ends the pool. */
 static uint64_t fill_round_survivors(forebay_pool *pool, struct list *list, unsigned one_in,
                                      size_t request_bytes)
 {
@@ -26,15 +39,9 @@ static uint64_t fill_round_survivors(forebay_pool *pool, struct list *list, unsi
             FREE(pool, list->blocks[i], PER_THREAD);
             list->blocks[i] = NULL;
         }
-    for (void *block; forebay_alloc(pool, request_bytes, PER_THREAD, &block) == FOREBAY_OK;)
-        add(list, block);
-    check_refusal_is_true(pool, request_bytes);
-    forebay_stats stats = stats_of(pool);
-    while (list->count)
-        FREE(pool, list->blocks[--list->count], PER_THREAD);
+    uint64_t percent = fill_and_free(pool, list, request_bytes);
     pool_end(pool);
-    fprintf(stderr, "%.1f%% full\n", 100.0 * (double)stats.live_bytes / (double)stats.limit_bytes);
-    return (200 * stats.live_bytes / stats.limit_bytes + 1) / 2;
+    return percent;
 }
 
 SIM_TEST(large_requests_fill_a_pool_round_scattered_survivors)
@@ -56,6 +63,26 @@ SIM_TEST(large_requests_fill_a_pool_round_small_survivors)
     while (list.count < 7 * GIB / (64 * KIB))
         add(&list, ALLOC(pool, 64 * KIB, PER_THREAD));
     CHECK_GE(fill_round_survivors(pool, &list, 50, 16 * MIB), 55);
+}
+
+/* A training script runs out of memory, empties its cache and tries a smaller batch. What it keeps from that
+ * try must not hold large pages in place when it fills the pool again. */
+SIM_TEST(a_pool_that_was_full_before_a_trim_gets_as_full_after_it)
+{
+    static struct list list;
+    forebay_pool *pool = pool_limited(16 * GIB, "");
+    fill_and_free(pool, &list, 128 * MIB);
+    CHECK_OK(forebay_pool_trim(pool, 0));
+    char *temporaries[40];
+    for (size_t i = 0; i < COUNT_OF(temporaries); i++) {
+        temporaries[i] = ALLOC(pool, 150 * MIB, PER_THREAD);
+        add(&list, ALLOC(pool, 8 * MIB, PER_THREAD));
+    }
+    for (size_t i = 0; i < COUNT_OF(temporaries); i++)
+        FREE(pool, temporaries[i], PER_THREAD);
+    CHECK_LE(touched_bytes(pool) - stats_of(pool).live_bytes, 16 * GIB / 200);
+    CHECK_GE(fill_and_free(pool, &list, 128 * MIB), 99);
+    pool_end(pool);
 }
 
 /* ---- Pages of mixed sizes ---- */
