@@ -7,6 +7,7 @@ forebay_test(preload SOURCES hooked.c cache.c fast.c ordered.c lifetimes.c past.
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/preload/libc_dlsym.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 add_dependencies(test_preload forebay_preload)
 set_property(TEST preload preload_gpu APPEND PROPERTY ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:forebay_preload>)
+set_tests_properties(preload_gpu PROPERTIES RUN_SERIAL ON) # Spark's start-up takes nearly the whole device
 
 # The rest load the library into shells and interpreters, which have no sanitizer's runtime.
 if(FOREBAY_SANITIZE)
@@ -73,6 +74,8 @@ foreach(program thrust cupy)
                          RUN_SERIAL ON)
 endforeach()
 set_tests_properties(preload_mpi_gpu PROPERTIES RUN_SERIAL ON)
+add_test(NAME preload_leak_gpu COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu/leak.py ${PROJECT_BINARY_DIR})
+set_tests_properties(preload_leak_gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600)
 
 # The real UCX also runs on the simulator, which it finds as libcuda.
 set(ucx ${PROJECT_SOURCE_DIR}/.deps/ucx)
