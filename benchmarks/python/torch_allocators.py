@@ -9,13 +9,11 @@ import forebay
 ALLOCATORS = ("native", "expandable", "forebay")
 
 
-def choose(allocator: str, limit_bytes: int = 0) -> None:
-    """Call it before PyTorch is imported."""
+def choose(allocator: str) -> None:
+    """Call it before PyTorch is imported. It does not touch the GPU."""
     if allocator == "expandable":
         os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
-    import torch
+    import torch._dynamo  # noqa: F401  (an optimizer would import it later, which takes seconds)
 
     if allocator == "forebay":
         forebay.install("torch")
-    if limit_bytes:
-        torch.cuda.set_per_process_memory_fraction(limit_bytes / torch.cuda.mem_get_info()[1])

@@ -33,9 +33,8 @@ def words(batch: int, length: int) -> Any:
     return (torch.arange(batch * length, device="cuda") * 7919 % WORDS).view(batch, length)
 
 
-def graphs(allocator: str) -> tuple[float, object]:
+def graphs() -> tuple[float, object]:
     """MiB reserved by 32 graphs on one handle, for batches of 32 down to 1, as an inference server makes."""
-    choose(allocator)
     import torch
 
     model, handle = make_model(4, 1024).eval(), torch.cuda.graph_pool_handle()
@@ -51,11 +50,11 @@ def graphs(allocator: str) -> tuple[float, object]:
     return torch.cuda.memory_reserved() / MIB, tokens
 
 
-def largest_batch(allocator: str) -> tuple[float, object]:
+def largest_batch() -> tuple[float, object]:
     """The largest batch that trains in 16 GiB, on sequences whose length changes from step to step."""
-    choose(allocator, 16 * 1024 * MIB)
     import torch
 
+    torch.cuda.set_per_process_memory_fraction(16 * 1024 * MIB / torch.cuda.mem_get_info()[1])
     model = make_model(12, 1024)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
 
@@ -82,9 +81,8 @@ def largest_batch(allocator: str) -> tuple[float, object]:
     return most, None
 
 
-def serving(allocator: str) -> tuple[float, object]:
+def serving() -> tuple[float, object]:
     """The most MiB reserved while 8 threads, each on its own stream, answer requests of random sizes."""
-    choose(allocator)
     import torch
 
     model = make_model(6, 1024).eval()
@@ -101,15 +99,23 @@ def serving(allocator: str) -> tuple[float, object]:
     return torch.cuda.max_memory_reserved() / MIB, tokens
 
 
+def start(allocator: str) -> ProcessPoolExecutor:
+    process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), choose, (allocator,))
+    process.submit(int)  # it starts with its first task
+    return process
+
+
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     print(f"{'':16}" + "".join(f"{allocator:>12}" for allocator in ALLOCATORS))
+    # All import PyTorch together, and then each has the GPU alone.
+    processes = {measure: [*map(start, ALLOCATORS)] for measure in (graphs, largest_batch, serving)}
     all_same = True
-    for measure in (graphs, largest_batch, serving):
+    for measure, row in processes.items():
         results = []
-        for allocator in ALLOCATORS:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                results.append(process.submit(measure, allocator).result())
+        for process in row:
+            with process:
+                results.append(process.submit(measure).result())
         same = all(tokens == results[0][1] for _, tokens in results)
         figures = "".join(f"{figure:12.0f}" for figure, _ in results)
         print(f"{measure.__name__:16}{figures}{'' if same else '  DIFFERENT TOKENS'}")

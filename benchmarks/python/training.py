@@ -49,6 +49,8 @@ def serve(allocator: str, cores: list[int], parent: Any) -> None:
 
     torch.use_deterministic_algorithms(True)
     torch.utils.deterministic.fill_uninitialized_memory = False
+    parent.send("ready")
+    parent.recv()
     steps = {name: make_step(*shape) for name, (*shape, _) in MODELS.items()}
     first_ms = {}
     for name, step in steps.items():
@@ -106,7 +108,11 @@ def main() -> None:
         context.Process(target=serve, args=(allocator, cores, theirs), daemon=True).start()
         theirs.close()
         workers.append((allocator, ours))
-        first_ms[allocator].append(ours.recv())  # one at a time, so that each first step has the GPU alone
+    for _, worker in workers:
+        worker.recv()
+    for allocator, worker in workers:  # one at a time, so that each first step has the machine alone
+        worker.send("start")
+        first_ms[allocator].append(worker.recv())
     for name in MODELS:
         print(f"{name}: ms for the first step")
         for allocator, times in first_ms.items():
