@@ -85,6 +85,7 @@ def serving() -> tuple[float, object]:
     """The most MiB reserved while 8 threads, each on its own stream, answer requests of random sizes."""
     import torch
 
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it would build a plan for each new shape, which is slow
     model = make_model(6, 1024).eval()
     torch.cuda.synchronize()
 
@@ -106,10 +107,13 @@ def start(allocator: str) -> ProcessPoolExecutor:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    measures = {measure.__name__: measure for measure in (graphs, largest_batch, serving)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", nargs="+", choices=measures, default=list(measures))
+    rows = parser.parse_args().rows
     print(f"{'':16}" + "".join(f"{allocator:>12}" for allocator in ALLOCATORS))
     # All import PyTorch together, and then each has the GPU alone.
-    processes = {measure: [*map(start, ALLOCATORS)] for measure in (graphs, largest_batch, serving)}
+    processes = {measures[name]: [*map(start, ALLOCATORS)] for name in dict.fromkeys(rows)}
     all_same = True
     for measure, row in processes.items():
         results = []
