@@ -20,7 +20,7 @@ SKIPPED = 77
 def first_site(page):
     data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', page.read_text(), re.S)[1])
     stack = data["stacks"][str(data["holders"]["sites"][0]["tag"][1])]
-    return next(frame[1:] for frame in stack.split("\n") if frame.startswith("*"))
+    return [frame[1:] for frame in stack.split("\n") if frame.startswith("*")][-1]  # after its caller
 
 
 def main():
