@@ -36,7 +36,7 @@ def main() -> None:
         axes.bar_label(bars, padding=3, fontsize=8)
     axes.set_yticks(range(len(ROWS)), list(ROWS))
     axes.invert_yaxis()
-    axes.set_xlabel("ms for a job's first pass on an H100; shorter is better")
+    axes.set_xlabel("ms for a job's first pass on an H200; shorter is better")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
     figure.savefig(DOCS / "jobs.png", dpi=110)
