@@ -75,7 +75,8 @@ foreach(program thrust cupy)
 endforeach()
 set_tests_properties(preload_mpi_gpu PROPERTIES RUN_SERIAL ON)
 add_test(NAME preload_leak_gpu COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu/leak.py ${PROJECT_BINARY_DIR})
-set_tests_properties(preload_leak_gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600)
+set_tests_properties(preload_leak_gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600
+                     ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/python)
 
 # The real UCX also runs on the simulator, which it finds as libcuda.
 set(ucx ${PROJECT_SOURCE_DIR}/.deps/ucx)

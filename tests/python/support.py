@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import json
 import os
 import re
 import subprocess
@@ -14,6 +13,7 @@ from contextlib import contextmanager
 from ctypes import c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 
+from dumps import first_site
 from forebay._abi import LIBRARY_DIR
 
 ROOT = Path(__file__).parents[2]
@@ -63,13 +63,6 @@ def run_python(source, **environment):
     return run([sys.executable, "-c", textwrap.dedent(source)], **environment)
 
 
-def first_site(page):
-    """The frame that stands for the first holder in a dump."""
-    data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', Path(page).read_text(), re.S)[1])
-    stack = data["stacks"][str(data["holders"]["sites"][0]["tag"][1])]
-    return next(frame[1:] for frame in stack.split("\n") if frame.startswith("*"))
-
-
 def assert_leak_is_named(folder, start, allocate):
     """Runs a script that leaks small blocks beside larger ones until its pool is full. `start` installs a
     pool with **options, and `allocate` is an expression for a block of n bytes."""
@@ -91,7 +84,7 @@ def assert_leak_is_named(folder, start, allocate):
     assert re.search(r"Largest holders: [^;]* from step \(.*leak.py:2\); 7[23]\.\d+ MiB in 3 blocks", said), (
         said
     )
-    assert re.fullmatch(r"step \(.*leak.py:2\)", first_site(page))
+    assert re.fullmatch(r"step \(.*leak.py:2\)", first_site(page)[0])
 
 
 class Simulator:

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 import forebay
-from support import MIB, assert_leak_is_named, first_site, on_new_thread
+from dumps import first_site
+from support import MIB, assert_leak_is_named, on_new_thread
 
 
 def test_labels_nest_end_on_an_exception_and_belong_to_their_thread(pool):
@@ -49,7 +50,7 @@ def test_frames_are_read_in_generators_under_c_calls_and_on_other_threads(tmp_pa
         exec(compile(source, "/home/漢字/app.py", "exec"), names)
         kept = on_new_thread(lambda: sorted(names["größe"](), key=bool))
         pool.dump(tmp_path / "dump.html")
-        assert first_site(tmp_path / "dump.html") == "größe (/home/漢字/app.py:3)"
+        assert first_site(tmp_path / "dump.html")[0] == "größe (/home/漢字/app.py:3)"
         assert re.search(
             r"-<lambda> \(.*test_holders.py",
             (tmp_path / "dump.html").read_text().replace(r"\u003c", "<").replace(r"\u003e", ">"),
@@ -64,7 +65,7 @@ def test_a_very_deep_stack_keeps_its_innermost_frames(tmp_path):
     with forebay.Pool(stacks="all") as pool:
         _kept, line = descend(500)
         pool.dump(tmp_path / "dump.html")
-    assert re.fullmatch(rf"descend \(.*test_holders.py:{line}\)", first_site(tmp_path / "dump.html"))
+    assert re.fullmatch(rf"descend \(.*test_holders.py:{line}\)", first_site(tmp_path / "dump.html")[0])
 
 
 def test_a_dump_that_cannot_be_written_says_why(pool, tmp_path):

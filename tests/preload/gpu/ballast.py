@@ -15,7 +15,6 @@ import programs
 
 HERE = Path(__file__).resolve().parent
 LIMIT_S = 100
-SKIPPED = 77
 
 
 def run(command):
@@ -49,16 +48,8 @@ def command_of(build, program):
 
 
 def main():
-    build, build_only = Path(sys.argv[1]).resolve(), "--build-only" in sys.argv
-    try:
-        if not build_only and not programs.has_gpu():
-            raise programs.Absent("a GPU")
-        command = command_of(build, sys.argv[2])
-    except programs.Absent as absent:
-        print(f"Skipped: it needs {absent}")
-        return SKIPPED
-    if build_only:
-        return 0
+    build = Path(sys.argv[1]).resolve()
+    command = programs.prepare(lambda: command_of(build, sys.argv[2]))
     ample = run(programs.preloaded(build, "summary=on") + command)
     assert ample.returncode == 0 and ample.stdout, ample.stderr
     ((needed_bytes, _mapped_bytes),) = programs.read_summary(ample.stderr, "cudaMalloc").peaks

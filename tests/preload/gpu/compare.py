@@ -17,7 +17,6 @@ import programs
 
 HERE = Path(__file__).resolve().parent
 LIMIT_S = 200
-SKIPPED = 77
 MALLOC, ASYNC, HOST = "cudaMalloc", "cudaMallocAsync", "cudaMallocHost"
 OTHER = "other allocators"
 
@@ -196,16 +195,8 @@ def faults(case, bare, preloaded):
 
 
 def main():
-    build, case, build_only = Path(sys.argv[1]).resolve(), CASES[sys.argv[2]], "--build-only" in sys.argv
-    try:
-        if not build_only and "--simulated" not in sys.argv and not programs.has_gpu():
-            raise programs.Absent("a GPU")
-        command = case.command(build)
-    except programs.Absent as absent:
-        print(f"Skipped: it needs {absent}")
-        return SKIPPED
-    if build_only:
-        return 0
+    build, case = Path(sys.argv[1]).resolve(), CASES[sys.argv[2]]
+    command = programs.prepare(lambda: case.command(build), needs_gpu="--simulated" not in sys.argv)
     commands = [command, programs.preloaded(build, f"summary=on,{case.options}") + command]
     with ThreadPoolExecutor(1 if case.fills_the_gpu else 2) as threads:
         bare, preloaded = threads.map(run, commands, [case, case])

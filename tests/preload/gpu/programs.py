@@ -6,9 +6,12 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+SKIPPED = 77
 UNITS = {"B": 1, "bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
 
 
@@ -66,6 +69,21 @@ def compile_program(build: Path, name: str, source: Path, *flags: str) -> Path:
         subprocess.run([need_command("nvcc"), source, "-o", unfinished, *flags], check=True, timeout=500)
         os.replace(unfinished, program)
     return program
+
+
+def prepare(make_command: Callable[[], list], *, needs_gpu: bool = True) -> list:
+    """A test's command. It exits as skipped if something is absent, and at once under --build-only."""
+    build_only = "--build-only" in sys.argv
+    try:
+        if needs_gpu and not build_only and not has_gpu():
+            raise Absent("a GPU")
+        command = make_command()
+    except Absent as absent:
+        print(f"Skipped: it needs {absent}")
+        sys.exit(SKIPPED)
+    if build_only:
+        sys.exit(0)
+    return command
 
 
 def preloaded(build: Path, options: str) -> list[str]:
