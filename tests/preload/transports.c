@@ -55,19 +55,23 @@ static struct answer alike_at_both_ends(struct block block, CUpointer_attribute 
     return (struct answer){answer.result, answer.value == attribute_at(block, attribute, block.start).value};
 }
 
-/* The driver's pools map 32 MiB at a time, so a transport can count on one mapping under the whole of a block
- * only when it is not stream-ordered. */
+/* The driver's own pools map 32 MiB at a time. Every other block, and each of ours, has one mapping. */
+static bool is_mapped_in_pieces(struct block block)
+{
+    return block.bare && block.is_ordered;
+}
+
 static struct answer alike_in_one_mapping(struct block block, CUpointer_attribute attribute)
 {
     struct answer answer = alike_at_both_ends(block, attribute);
-    return (struct answer){answer.result, answer.value || block.is_ordered};
+    return (struct answer){answer.result, answer.value || is_mapped_in_pieces(block)};
 }
 
 static struct answer mapping_covers_it(struct block block, CUpointer_attribute attribute)
 {
     struct answer base = as_it_is(block, attribute);
     uint64_t bytes = as_it_is(block, CU_POINTER_ATTRIBUTE_MAPPING_SIZE).value;
-    CUdeviceptr first_byte = block.is_ordered ? last_byte(block) : block.start;
+    CUdeviceptr first_byte = is_mapped_in_pieces(block) ? last_byte(block) : block.start;
     return (struct answer){base.result, base.value <= first_byte && base.value + bytes > last_byte(block)};
 }
 
