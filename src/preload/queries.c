@@ -69,7 +69,7 @@ static void correct_pool_block(CUpointer_attribute attribute, void *value, const
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
         put_flag(value, false);
         break;
-    case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE: /* The driver's own pools are not. */
+    case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE: /* False of the driver's own pools. */
         if (block->handle != FAST_POOL && !service_options.rdma)
             put_flag(value, false);
         break;
@@ -168,7 +168,7 @@ CUresult hook_cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *page, vo
                                         : real.cuMemRetainAllocationHandle(page, ptr);
 }
 
-/* The driver reports no access to such memory. */
+/* The driver reports no access to memory that the program has not mapped itself. */
 CUresult hook_cuMemGetAccess(unsigned long long *flags, const CUmemLocation *location, CUdeviceptr ptr)
 {
     CUresult result = real.cuMemGetAccess(flags, location, ptr);

@@ -73,7 +73,7 @@ uint16_t interner_add(struct interner *interner, const void *bytes, size_t lengt
     uint16_t id = probe(interner, hash, bytes, length, &found);
     if (found)
         return id;
-    if (!take_room(interner)) { /* other threads may have added these very bytes while they filled it */
+    if (!take_room(interner)) { /* It is full, but another thread may have just added these bytes. */
         id = probe(interner, hash, bytes, length, &found);
         return found ? id : ID_OTHER;
     }
