@@ -126,17 +126,6 @@ struct large *commons_find_large(struct commons *commons, uint64_t address, bool
     return range ? &range->large : NULL;
 }
 
-bool commons_tag_large(struct commons *commons, uint64_t address, const void *owner, struct tag tag)
-{
-    commons_lock(commons);
-    struct range *range = large_starting_at(commons, address);
-    bool found = range && range->large.owner == owner;
-    if (found)
-        range->large.tag = tag;
-    commons_unlock(commons);
-    return found;
-}
-
 void commons_each_large(struct commons *commons, void (*visit)(const struct large *, void *), void *user)
 {
     commons_lock(commons);

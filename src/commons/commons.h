@@ -43,8 +43,8 @@ struct filter {
     bool any_page; /* even a page that is too large for the request */
 };
 
-/* The record of a large block. While the block is live it is guarded by its owner's lock, and live and tag
- * are written under the commons' lock too. */
+/* The record of a large block. While the block is live it is guarded by its owner's lock, and live is
+ * written under the commons' lock too. */
 struct large {
     bool live;
     uint8_t flags; /* the owner's own */
@@ -118,8 +118,6 @@ struct block *commons_first_block(struct commons *commons, uint64_t address);
  * the caller holds the lock of *owner. */
 struct large *commons_find_large(struct commons *commons, uint64_t address, bool inside, void **owner);
 void commons_set_live(struct commons *commons, struct large *large, bool live);
-/* False unless a live block of owner's starts at address. */
-bool commons_tag_large(struct commons *commons, uint64_t address, const void *owner, struct tag tag);
 struct extent large_extent(const struct large *large);
 /* The lock is held while visit runs. */
 void commons_each_large(struct commons *commons, void (*visit)(const struct large *, void *), void *user);

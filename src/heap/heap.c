@@ -123,7 +123,7 @@ static uint64_t bytes_before_alignment(const struct block *block, uint64_t align
 
 /* Of a block that has left the bins. */
 ALWAYS_INLINE uint64_t make_live(struct heap *heap, struct block *block, uint64_t bytes,
-                                 uint64_t requested_bytes)
+                                 uint64_t requested_bytes, struct tag tag)
 {
     /* Once blocks are being reused, carve them to the size of a class, where any request of it will fit. */
     if (bytes < MEDIUM_BYTES && heap->class_bytes && heap->cached_seq) {
@@ -136,12 +136,14 @@ ALWAYS_INLINE uint64_t make_live(struct heap *heap, struct block *block, uint64_
     block->uses = NULL;
     assert(block->address < MAX_ADDRESS && bytes < LARGE_BYTES);
     uint64_t cached_bytes = suits_a_cache(block->address, bytes) ? bytes : 0;
-    table_insert(&heap->table, entry_name(block->address) | cached_bytes | ENTRY_LIVE, block->number,
+    uint64_t flags = ENTRY_LIVE | heap_keep_tag(heap, block->number, tag);
+    table_insert(&heap->table, entry_name(block->address) | cached_bytes | flags, block->number,
                  (uint32_t)requested_bytes);
     return block->address;
 }
 
-uint64_t heap_take_from_bins(struct heap *heap, uint64_t bytes, uint64_t requested_bytes, uint64_t alignment)
+uint64_t heap_take_from_bins(struct heap *heap, uint64_t bytes, uint64_t requested_bytes, uint64_t alignment,
+                             struct tag tag)
 {
     struct block *block = bins_find(&heap->bins[band_of(bytes)], bytes);
     if (unlikely(block && bytes_before_alignment(block, alignment) + bytes > block->bytes))
@@ -154,14 +156,15 @@ uint64_t heap_take_from_bins(struct heap *heap, uint64_t bytes, uint64_t request
         block = split(heap, start, bytes_before_alignment(start, alignment));
         bins_insert(&heap->bins[block->band], start);
     }
-    return make_live(heap, block, bytes, requested_bytes);
+    return make_live(heap, block, bytes, requested_bytes, tag);
 }
 
-uint64_t heap_carve(struct heap *heap, struct block *block, uint64_t bytes, uint64_t requested_bytes)
+uint64_t heap_carve(struct heap *heap, struct block *block, uint64_t bytes, uint64_t requested_bytes,
+                    struct tag tag)
 {
     assert(block->state == BLOCK_FREE && block->bytes >= bytes);
     bins_remove(&heap->bins[block->band], block);
-    return make_live(heap, block, bytes, requested_bytes);
+    return make_live(heap, block, bytes, requested_bytes, tag);
 }
 
 /* ---- Freeing ---- */

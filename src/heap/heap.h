@@ -69,15 +69,25 @@ bool heap_make_room(struct heap *heap);
 /* ---- Taking. bytes is a multiple of QUANTUM_BYTES, no less than requested_bytes, and below LARGE_BYTES.
  * ---- */
 
-uint64_t heap_take_from_bins(struct heap *heap, uint64_t bytes, uint64_t requested_bytes, uint64_t alignment);
+uint64_t heap_take_from_bins(struct heap *heap, uint64_t bytes, uint64_t requested_bytes, uint64_t alignment,
+                             struct tag tag);
+
+/* Stores the tag of a block that is about to be live, unless it is zeros. Returns the flag for its key. */
+ALWAYS_INLINE uint64_t heap_keep_tag(struct heap *heap, uint32_t record, struct tag tag)
+{
+    if (!tag.thread)
+        return 0;
+    heap->slabs[record / SLAB_RECORDS]->tags[record % SLAB_RECORDS] = tag;
+    return ENTRY_TAGGED;
+}
 
 /* The address of a live block of at least bytes, which may be a quarter or one quantum larger. 0 when no
- * free block fits, or the heap has no room. If the block's entry is at hand, it sets *taken to that. */
+ * free block fits, or the heap has no room. */
 ALWAYS_INLINE uint64_t heap_take(struct heap *heap, uint64_t bytes, uint64_t requested_bytes,
-                                 uint64_t alignment, struct entry **taken)
+                                 uint64_t alignment, struct tag tag)
 {
     if (unlikely(bytes >= MEDIUM_BYTES))
-        return heap_take_from_bins(heap, bytes, requested_bytes, alignment);
+        return heap_take_from_bins(heap, bytes, requested_bytes, alignment, tag);
     struct entry *entries = heap->table.entries;
     struct class_cache *cache = &heap->classes[size_class(bytes, CLASS_STEP_BITS)];
     /* The cache of its own class may hold a smaller block. Any in the next one fits. */
@@ -85,12 +95,12 @@ ALWAYS_INLINE uint64_t heap_take(struct heap *heap, uint64_t bytes, uint64_t req
     struct entry *entry = &entries[cache->top];
     uint64_t key = entry_key(entry);
     if (unlikely(cache->top == BARE_SLOT || key_address(key) & (alignment - 1)))
-        return heap_take_from_bins(heap, bytes, requested_bytes, alignment);
+        return heap_take_from_bins(heap, bytes, requested_bytes, alignment, tag);
     cache->top = entry->extra;
     cache->room++;
     entry->extra = (uint32_t)requested_bytes;
-    entry_set_key(entry, (key & ~(uint64_t)ENTRY_FLAGS) | ENTRY_LIVE | ENTRY_REUSED);
-    *taken = entry;
+    uint64_t flags = ENTRY_LIVE | ENTRY_REUSED | heap_keep_tag(heap, entry->record, tag);
+    entry_set_key(entry, (key & ~(uint64_t)ENTRY_FLAGS) | flags);
     return key_address(key);
 }
 
@@ -101,10 +111,12 @@ ALWAYS_INLINE struct block *heap_record(const struct heap *heap, const struct en
     return &heap->slabs[entry->record / SLAB_RECORDS]->records[entry->record % SLAB_RECORDS];
 }
 
-/* A place for the heap's user, which the heap neither reads nor clears. */
-ALWAYS_INLINE struct tag *heap_tag(const struct heap *heap, const struct entry *entry)
+/* The tag that a live or claimed block was taken with. */
+ALWAYS_INLINE struct tag heap_tag(const struct heap *heap, const struct entry *entry)
 {
-    return &heap->slabs[entry->record / SLAB_RECORDS]->tags[entry->record % SLAB_RECORDS];
+    if (likely(!(entry_key(entry) & ENTRY_TAGGED)))
+        return (struct tag){0};
+    return heap->slabs[entry->record / SLAB_RECORDS]->tags[entry->record % SLAB_RECORDS];
 }
 
 /* The live block that holds address, or NULL, given the first block of the span that holds it. */
@@ -169,7 +181,8 @@ bool heap_flush_classes(struct heap *heap, uint64_t least_bytes);
 struct block *heap_add_span(struct heap *heap, uint64_t address, uint64_t bytes, uint64_t seq,
                             enum band band);
 /* Makes a live block of the start of that one, as heap_take does. */
-uint64_t heap_carve(struct heap *heap, struct block *block, uint64_t bytes, uint64_t requested_bytes);
+uint64_t heap_carve(struct heap *heap, struct block *block, uint64_t bytes, uint64_t requested_bytes,
+                    struct tag tag);
 /* Each takes a block out of the heap, which splits its span: a free one, and a claimed one. */
 void heap_remove_free(struct heap *heap, struct block *block);
 void heap_remove_claimed(struct heap *heap, struct entry *entry);

@@ -357,11 +357,11 @@ forebay_status lanes_free(struct lanes *lanes, struct release *release)
     struct lane *owner = found.owner;
     unsigned flags = flags_of(&found);
     struct others others = find_others(&found, release);
-    struct freeing freeing = {.release = release,
-                              .item = {.owner = owner, .address = release->address},
-                              .large = found.large,
-                              .label =
-                                  (found.large ? found.large->tag : lane_tag_of(owner, found.entry)).label};
+    struct freeing freeing = {
+        .release = release,
+        .item = {.owner = owner, .address = release->address},
+        .large = found.large,
+        .label = (found.large ? found.large->tag : heap_tag(&owner->heap, found.entry)).label};
     forebay_status status = claim(lanes, &found, each_other(&others, release, NULL, NULL), &freeing);
     if (status) {
         lane_unlock(owner);

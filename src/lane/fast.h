@@ -123,73 +123,21 @@ ALWAYS_INLINE bool lane_lock_if(struct lane *lane, forebay_lane_kind kind, uint6
 
 /* ---- With the lane's lock held ---- */
 
-void lane_raise_peak(struct lane *lane);
-
-ALWAYS_INLINE void lane_count_alloc(struct lane *lane, uint64_t live_bytes)
-{
-    assert_holds(RANK_LANE);
-    lane->allocs++;
-    lane->live_bytes += live_bytes;
-    if (unlikely(lane->live_bytes > lane->peak_live_bytes))
-        lane_raise_peak(lane);
-}
-
-ALWAYS_INLINE uint64_t lane_take_from_heap(struct lane *lane, struct request request, struct entry **taken)
-{
-    uint64_t live_bytes = round_up(request.requested_bytes, QUANTUM_BYTES);
-    uint64_t address =
-        heap_take(&lane->heap, request.bytes, request.requested_bytes, request.alignment, taken);
-    if (likely(address)) {
-        lane_count_alloc(lane, live_bytes);
-        lane->credit_bytes += (int64_t)live_bytes;
-    }
-    return address;
-}
-
-uint64_t lane_refill(struct lane *lane, struct request request);
-
-/* As lane_alloc, and as heap_take with taken. */
-ALWAYS_INLINE uint64_t lane_take(struct lane *lane, struct request request, struct entry **taken)
-{
-    uint64_t address = likely(request.bytes < LARGE_BYTES) ? lane_take_from_heap(lane, request, taken) : 0;
-    return likely(address) ? address : lane_refill(lane, request);
-}
-
-/* The heap's flags on a live block. */
-enum {
-    BLOCK_HAS_USES = ENTRY_USER_FLAG,
-    BLOCK_OWNER_USES = ENTRY_USER_FLAG << 1, /* forebay_use named the lane that allocated */
-    BLOCK_GUARDED = ENTRY_USER_FLAG << 2,
-    BLOCK_TAGGED = ENTRY_USER_FLAG << 3
-};
-
-ALWAYS_INLINE struct tag lane_tag_of(const struct lane *owner, const struct entry *entry)
-{
-    return entry_key(entry) & BLOCK_TAGGED ? *heap_tag(&owner->heap, entry) : (struct tag){0};
-}
-
 #define LABEL_MOST_AHEAD_BYTES MIB
 
 void lane_charge_account(struct lane *lane, uint16_t label, uint64_t bytes);
 void lane_refund_account(struct lane *lane, uint16_t label, uint64_t bytes);
-bool lane_tag_carefully(struct lane *lane, uint64_t address, struct tag tag);
 
-/* Tags a block that the lane has just given, and counts it under its label. entry is the block's, or NULL. */
-ALWAYS_INLINE void lane_tag(struct lane *lane, uint64_t address, struct entry *entry,
-                            uint64_t requested_bytes, struct tag tag)
+/* Counts an alloc under its label. */
+ALWAYS_INLINE void lane_charge_label(struct lane *lane, uint16_t label, uint64_t bytes)
 {
     assert_holds(RANK_LANE);
-    uint64_t bytes = round_up(requested_bytes, QUANTUM_BYTES);
-    if (likely(entry && !lane->is_shared)) {
-        *heap_tag(&lane->heap, entry) = tag;
-        entry_set_key(entry, entry_key(entry) | BLOCK_TAGGED);
-    } else if (!lane_tag_carefully(lane, address, tag)) {
+    if (!label)
         return;
-    }
-    if (likely(tag.label == lane->label && bytes <= lane->label_ahead_bytes))
+    if (likely(label == lane->label && bytes <= lane->label_ahead_bytes))
         lane->label_ahead_bytes -= (uint32_t)bytes;
-    else if (tag.label)
-        lane_charge_account(lane, tag.label, bytes);
+    else
+        lane_charge_account(lane, label, bytes);
 }
 
 /* Counts a free under the block's label. The lane need not be the block's owner. */
@@ -203,6 +151,46 @@ ALWAYS_INLINE void lane_refund_label(struct lane *lane, uint16_t label, uint64_t
     else
         lane_refund_account(lane, label, bytes);
 }
+
+void lane_raise_peak(struct lane *lane);
+
+ALWAYS_INLINE void lane_count_alloc(struct lane *lane, uint64_t live_bytes, uint16_t label)
+{
+    assert_holds(RANK_LANE);
+    lane->allocs++;
+    lane->live_bytes += live_bytes;
+    if (unlikely(lane->live_bytes > lane->peak_live_bytes))
+        lane_raise_peak(lane);
+    lane_charge_label(lane, label, live_bytes);
+}
+
+ALWAYS_INLINE uint64_t lane_take_from_heap(struct lane *lane, struct request request)
+{
+    uint64_t live_bytes = round_up(request.requested_bytes, QUANTUM_BYTES);
+    uint64_t address =
+        heap_take(&lane->heap, request.bytes, request.requested_bytes, request.alignment, request.tag);
+    if (likely(address)) {
+        lane_count_alloc(lane, live_bytes, request.tag.label);
+        lane->credit_bytes += (int64_t)live_bytes;
+    }
+    return address;
+}
+
+uint64_t lane_refill(struct lane *lane, struct request request);
+
+/* As lane_alloc. */
+ALWAYS_INLINE uint64_t lane_take(struct lane *lane, struct request request)
+{
+    uint64_t address = likely(request.bytes < LARGE_BYTES) ? lane_take_from_heap(lane, request) : 0;
+    return likely(address) ? address : lane_refill(lane, request);
+}
+
+/* The heap's flags on a live block. */
+enum {
+    BLOCK_HAS_USES = ENTRY_USER_FLAG,
+    BLOCK_OWNER_USES = ENTRY_USER_FLAG << 1, /* forebay_use named the lane that allocated */
+    BLOCK_GUARDED = ENTRY_USER_FLAG << 2
+};
 
 uint64_t lane_free_unlisted(struct lane *lane, uint64_t address, bool large_too);
 
@@ -223,8 +211,7 @@ ALWAYS_INLINE uint64_t lane_free(struct lane *lane, uint64_t address, bool large
     lane->own_frees++;
     lane->live_bytes -= live_bytes;
     lane->credit_bytes -= (int64_t)live_bytes;
-    if (unlikely(entry_key(entry) & BLOCK_TAGGED))
-        lane_refund_label(lane, lane_tag_of(lane, entry).label, live_bytes);
+    lane_refund_label(lane, heap_tag(&lane->heap, entry).label, live_bytes);
     heap_put(&lane->heap, entry, clock_stamp(&lane->clock));
     return requested_bytes;
 }

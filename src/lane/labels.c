@@ -50,24 +50,3 @@ void lane_refund_account(struct lane *lane, uint16_t label, uint64_t bytes)
     }
     atomic_fetch_sub(&lane->lanes->accounts[label].live_bytes, (int64_t)bytes);
 }
-
-/* False if a stray free has taken the block already. */
-bool lane_tag_carefully(struct lane *lane, uint64_t address, struct tag tag)
-{
-    struct entry *entry = table_find(&lane->heap.table, address);
-    if (!entry)
-        return commons_tag_large(lane->lanes->commons, address, lane, tag);
-    if (!(entry_key(entry) & ENTRY_LIVE))
-        return false;
-    *heap_tag(&lane->heap, entry) = tag;
-    if (!lane->is_shared)
-        entry_set_key(entry, entry_key(entry) | BLOCK_TAGGED);
-    return !lane->is_shared || entry_change(entry, 0, 0, BLOCK_TAGGED);
-}
-
-void lane_tag_block(struct lane *lane, uint64_t address, uint64_t requested_bytes, struct tag tag)
-{
-    lane_lock(lane);
-    lane_tag(lane, address, NULL, requested_bytes, tag);
-    lane_unlock(lane);
-}

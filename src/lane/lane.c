@@ -68,7 +68,7 @@ static uint64_t count_large(struct lane *lane, const struct request *request, co
     uint64_t live_bytes = round_up(request->requested_bytes, QUANTUM_BYTES);
     count_grant(lane, grant);
     lane->large_bytes += live_bytes;
-    lane_count_alloc(lane, live_bytes);
+    lane_count_alloc(lane, live_bytes, request->tag.label);
     return grant->extent.address;
 }
 
@@ -81,10 +81,10 @@ static uint64_t accept_span(struct lane *lane, const struct request *request, co
                                        band_of(request->bytes));
     *grant->first_block = span;
     count_grant(lane, grant);
-    lane_count_alloc(lane, live_bytes);
+    lane_count_alloc(lane, live_bytes, request->tag.label);
     lane->credit_bytes -= (int64_t)(grant->extent.bytes - live_bytes);
     lane_activate(lane);
-    return heap_carve(&lane->heap, span, request->bytes, request->requested_bytes);
+    return heap_carve(&lane->heap, span, request->bytes, request->requested_bytes, request->tag);
 }
 
 uint64_t lane_accept(struct lane *lane, const struct request *request, const struct grant *grant)
@@ -93,6 +93,7 @@ uint64_t lane_accept(struct lane *lane, const struct request *request, const str
     if (grant->large) {
         grant->large->owner = lane;
         grant->large->requested_bytes = request->requested_bytes;
+        grant->large->tag = request->tag;
         grant->large->seq = grant->seq;
         commons_set_live(lane->lanes->commons, grant->large, true);
     }
@@ -105,19 +106,18 @@ uint64_t lane_accept(struct lane *lane, const struct request *request, const str
  * the next requests would find the caches bare. */
 static uint64_t take_own_memory(struct lane *lane, const struct request *request)
 {
-    struct entry *taken;
     uint64_t address =
-        !heap_has_room(&lane->heap) && lane_make_room(lane) ? lane_take_from_heap(lane, *request, &taken) : 0;
+        !heap_has_room(&lane->heap) && lane_make_room(lane) ? lane_take_from_heap(lane, *request) : 0;
     if (!address) {
         inbox_collect(lane);
-        address = lane_take_from_heap(lane, *request, &taken);
+        address = lane_take_from_heap(lane, *request);
     }
     if (request->bytes >= MEDIUM_BYTES)
         return address;
     if (!address && heap_flush_classes(&lane->heap, request->bytes / 4))
-        address = lane_take_from_heap(lane, *request, &taken);
+        address = lane_take_from_heap(lane, *request);
     if (!address && heap_flush_classes(&lane->heap, 0))
-        address = lane_take_from_heap(lane, *request, &taken);
+        address = lane_take_from_heap(lane, *request);
     return address;
 }
 
@@ -129,7 +129,7 @@ uint64_t lane_refill(struct lane *lane, struct request request)
     if (address)
         return address;
     struct want want = want_locked(lane, &request);
-    struct large owner = {.owner = lane, .requested_bytes = request.requested_bytes};
+    struct large owner = {.owner = lane, .requested_bytes = request.requested_bytes, .tag = request.tag};
     struct grant grant;
     if (commons_take(commons, &want, &(struct filter){.own = lane_own_clock(lane)}, large ? &owner : NULL,
                      &grant))
@@ -144,9 +144,8 @@ uint64_t lane_refill(struct lane *lane, struct request request)
 
 uint64_t lane_alloc(struct lane *lane, const struct request *request)
 {
-    struct entry *taken;
     lane_lock(lane);
-    uint64_t address = lane_take(lane, *request, &taken);
+    uint64_t address = lane_take(lane, *request);
     lane_unlock(lane);
     return address;
 }

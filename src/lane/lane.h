@@ -68,6 +68,7 @@ struct request {
     uint64_t requested_bytes;
     uint64_t bytes; /* rounded up, with any guard */
     uint64_t alignment;
+    struct tag tag; /* for the block; zeros if it needs none */
 };
 
 /* Serves a request with no driver call: from the lane's heap, or from memory in the commons that needs no
@@ -85,8 +86,6 @@ struct use *use_of_origin(struct lane *origin);
 void use_discard(struct use *use);
 /* Of a block that has just been allocated. It takes over origin, which may be NULL. */
 void lanes_mark_block(struct lanes *lanes, uint64_t address, struct use *origin, bool guarded);
-/* The same, of a block that lane has given. */
-void lane_tag_block(struct lane *lane, uint64_t address, uint64_t requested_bytes, struct tag tag);
 
 /* ---- Live blocks ---- */
 

@@ -169,7 +169,7 @@ uint64_t queue_foreign_free(struct lane *lane, struct lane *owner, uint64_t addr
     struct entry *entry = owner->claims.is_open ? table_find(&owner->heap.table, address) : NULL;
     if (likely(entry && claim(owner, entry, address, BLOCK_HAS_USES | BLOCK_OWNER_USES, &no_memory))) {
         requested_bytes = entry->extra;
-        label = lane_tag_of(owner, entry).label;
+        label = heap_tag(&owner->heap, entry).label;
         count_under_lock(&owner->claims.freed_blocks, 1);
         count_under_lock(&owner->claims.freed_bytes, round_up(requested_bytes, QUANTUM_BYTES));
     }

@@ -158,7 +158,7 @@ bool lanes_each_block(struct lanes *lanes, void (*visit)(struct listed_block *, 
         EACH_ENTRY (entry, &lane->heap.table)
             if (entry_key(entry) & ENTRY_LIVE)
                 add_block(&list, lane, (struct extent){key_address(entry_key(entry)), entry->extra},
-                          lane_tag_of(lane, entry));
+                          heap_tag(&lane->heap, entry));
         lane_unlock(lane);
     }
     mutex_unlock(&lanes->walk_lock);

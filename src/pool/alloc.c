@@ -33,10 +33,9 @@ static NOINLINE forebay_status alloc_carefully(forebay_pool *pool, size_t bytes,
         return FOREBAY_OK;
 
     struct request request = {bytes, padded_bytes(bytes + observer_guard_bytes(pool->observer), alignment),
-                              max_u64(alignment, QUANTUM_BYTES)};
+                              max_u64(alignment, QUANTUM_BYTES), tag};
     return attempt_to_the_end(
-        pool,
-        &(struct attempt){.request = request, .stream = stream, .ptr = ptr, .tag = tag, .source = source});
+        pool, &(struct attempt){.request = request, .stream = stream, .ptr = ptr, .source = source});
 }
 
 /* What is sometimes left to do after the fast path. Unlocks the lane. */
@@ -69,40 +68,32 @@ static NOINLINE forebay_status alloc_off_fast_path(forebay_pool *pool, size_t by
     return fail(FOREBAY_E_INVALID, "FOREBAY_STREAM_ORIGIN and FOREBAY_STREAM_ALL are for forebay_free only");
 }
 
-/* The fast path. Where tag is zeros, the compiler leaves out all that has to do with it. */
+/* The fast path. The tag comes by address so that it need not be kept across the driver's calls. */
 ALWAYS_INLINE forebay_status alloc_with(struct thread *self, forebay_pool *pool, size_t bytes,
-                                        size_t alignment, forebay_stream stream, void **ptr, struct tag tag)
+                                        size_t alignment, forebay_stream stream, void **ptr,
+                                        const struct tag *tag)
 {
     struct lane *lane = streams_lock_lane(self, &pool->streams, stream);
     if (likely(lane)) {
-        struct entry *entry = NULL;
         uint64_t address =
-            lane_take(lane, (struct request){bytes, padded_bytes(bytes, alignment), alignment}, &entry);
+            lane_take(lane, (struct request){bytes, padded_bytes(bytes, alignment), alignment, *tag});
         if (likely(address)) {
             *ptr = (void *)(uintptr_t)address;
-            if (tag.thread)
-                lane_tag(lane, address, entry, bytes, tag);
             if (unlikely(lane_is_asked(lane) || pool->observer))
-                return finish_alloc(pool, lane, stream, *ptr, bytes, tag);
+                return finish_alloc(pool, lane, stream, *ptr, bytes, *tag);
             lane_unlock(lane);
             return FOREBAY_OK;
         }
         lane_unlock(lane);
     }
-    return alloc_off_fast_path(pool, bytes, alignment, stream, ptr, tag);
-}
-
-static NOINLINE forebay_status alloc_labelled(struct thread *self, forebay_pool *pool, size_t bytes,
-                                              size_t alignment, forebay_stream stream, void **ptr)
-{
-    return alloc_with(self, pool, bytes, alignment, stream, ptr, thread_plain_tag(self));
+    return alloc_off_fast_path(pool, bytes, alignment, stream, ptr, *tag);
 }
 
 static NOINLINE forebay_status alloc_sampled(forebay_pool *pool, size_t bytes, size_t alignment,
                                              forebay_stream stream, void **ptr, const void *caller)
 {
-    return alloc_with(thread_self(), pool, bytes, alignment, stream, ptr,
-                      thread_tag(bytes, pool->sample_bytes, caller));
+    struct tag tag = thread_tag(bytes, pool->sample_bytes, caller);
+    return alloc_with(thread_self(), pool, bytes, alignment, stream, ptr, &tag);
 }
 
 ALWAYS_INLINE forebay_status alloc(forebay_pool *pool, size_t bytes, size_t alignment, forebay_stream stream,
@@ -113,9 +104,7 @@ ALWAYS_INLINE forebay_status alloc(forebay_pool *pool, size_t bytes, size_t alig
     if (unlikely(pool->sample_bytes))
         return alloc_sampled(pool, bytes, alignment, stream, ptr, CALLER);
     struct thread *self = thread_self();
-    if (unlikely(thread_plain_tag(self).label))
-        return alloc_labelled(self, pool, bytes, alignment, stream, ptr);
-    return alloc_with(self, pool, bytes, alignment, stream, ptr, (struct tag){0});
+    return alloc_with(self, pool, bytes, alignment, stream, ptr, thread_plain_tag(self));
 }
 
 forebay_status forebay_alloc(forebay_pool *pool, size_t bytes, forebay_stream stream, void **ptr)

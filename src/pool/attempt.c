@@ -27,14 +27,12 @@ static forebay_status alloc_in_call(forebay_pool *pool, struct call *call, const
         use_discard(guest_use);
         return status;
     }
-    if (attempt->tag.thread)
-        lane_tag_block(lane, address, request->requested_bytes, attempt->tag);
     if (call->can_queue && clock_is_asked(lane_clock(call->lane)))
         pool_maintain(pool, call);
     struct observed seen = {.address = address,
                             .bytes = request->requested_bytes,
                             .stream = call->stream,
-                            .tag = attempt->tag,
+                            .tag = request->tag,
                             .capturing = call_is_out_of_reach(call),
                             .overflowed = pool->parent != NULL};
     bool guarded = pool->observer && observe_alloc(pool->observer, &seen);

@@ -69,7 +69,6 @@ struct attempt {
     struct request request;
     forebay_stream stream; /* FOREBAY_STREAM_ALL asks for a ready-now block */
     void **ptr;
-    struct tag tag;
     struct device_source *source; /* NULL, or what gives device memory in the pool's place */
     bool device_only;             /* it must not overflow */
     bool has_tried;

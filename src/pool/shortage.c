@@ -177,7 +177,7 @@ static void refuse(const struct shortage *shortage, forebay_status status)
     if (pool->observer)
         observe_refusal(pool->observer, &(struct observed){.bytes = attempt->request.requested_bytes,
                                                            .stream = driver_stream(attempt->stream),
-                                                           .tag = attempt->tag});
+                                                           .tag = attempt->request.tag});
 }
 
 static forebay_status anywhere(struct shortage *shortage)

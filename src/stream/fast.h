@@ -12,7 +12,8 @@ struct thread {
     int slow_reasons;
     bool hooked;
     bool exited;
-    struct tag tag; /* for its next block, with no stack; its thread is set by the first label or sample */
+    struct tag tag;       /* for its next block, with no stack; zeros while it has no label */
+    uint32_t id;          /* the kernel's; 0 until a tag needs it */
     uintptr_t table_hint; /* of the lane that it last freed on */
 
     /* An entry is only a guess: the lane's key decides. */
@@ -33,10 +34,10 @@ ALWAYS_INLINE struct thread *thread_self(void)
     return self;
 }
 
-/* As thread_tag with no sampling, but it need not be zeros when the thread has no label. */
-ALWAYS_INLINE struct tag thread_plain_tag(const struct thread *self)
+/* As thread_tag with no sampling. */
+ALWAYS_INLINE const struct tag *thread_plain_tag(const struct thread *self)
 {
-    return self->tag;
+    return &self->tag;
 }
 
 /* kind and value are as in a lane's name. */

@@ -68,24 +68,24 @@ bool thread_has_exited(void)
     return this_thread.exited;
 }
 
-static struct tag *own_tag(void)
+static struct tag own_tag(uint16_t label)
 {
-    struct tag *tag = &thread_self()->tag;
-    if (!tag->thread)
-        tag->thread = process_thread_id();
-    return tag;
+    struct thread *self = thread_self();
+    if (!self->id)
+        self->id = process_thread_id();
+    return (struct tag){.label = label, .thread = self->id};
 }
 
 void thread_set_label(uint16_t label)
 {
-    own_tag()->label = label;
+    this_thread.tag = label ? own_tag(label) : (struct tag){0};
 }
 
 struct tag thread_tag(uint64_t bytes, uint64_t sample_bytes, const void *caller)
 {
     if (!sample_bytes)
-        return this_thread.tag.label ? this_thread.tag : (struct tag){0};
-    struct tag tag = *own_tag();
+        return this_thread.tag;
+    struct tag tag = own_tag(this_thread.tag.label);
     tag.stack = stacks_sample(bytes, sample_bytes, caller);
     return tag;
 }

@@ -3,7 +3,7 @@
 #include "base/host.h"
 #include "test.h"
 
-static struct entry *taken; /* for heap_take */
+static const struct tag no_tag;
 
 #define BASE (64 * GIB)
 #define SPAN_BYTES (4 * MIB)
@@ -73,11 +73,12 @@ static void take(void)
     uint64_t bytes = QUANTUM_BYTES << below(14);
     bytes = round_up(bytes + below(bytes), QUANTUM_BYTES);
     uint64_t alignment = below(8) ? QUANTUM_BYTES : QUANTUM_BYTES << below(10);
+    struct tag tag = below(2) ? (struct tag){.thread = (uint32_t)bytes} : no_tag;
     CHECK(heap_make_room(&heap));
-    uint64_t address = heap_take(&heap, bytes, bytes - 1, alignment, &taken);
+    uint64_t address = heap_take(&heap, bytes, bytes - 1, alignment, tag);
     if (!address && below(8) == 0) {
         heap_flush_classes(&heap, 0);
-        address = heap_take(&heap, bytes, bytes - 1, alignment, &taken);
+        address = heap_take(&heap, bytes, bytes - 1, alignment, tag);
         uint64_t padded = bytes + alignment - QUANTUM_BYTES;
         if (!address) /* the bins may overlook a fit, but only one in the request's own bin */
             CHECK_LT(longest_free_run(band_of(bytes)), padded + padded / BIN_STEPS + QUANTUM_BYTES);
@@ -89,6 +90,7 @@ static void take(void)
     const struct block *block = heap_record(&heap, entry);
     CHECK_EQ(block->address, address);
     CHECK_EQ(entry->extra, bytes - 1);
+    CHECK_EQ(heap_tag(&heap, entry).thread, tag.thread);
     CHECK(block->bytes >= bytes &&
           block->bytes <= bytes + (test_variant % 2 ? 0 : max_u64(bytes / 4, QUANTUM_BYTES)));
     CHECK_EQ(address % alignment, 0);
@@ -188,7 +190,7 @@ TEST_WITH(the_validator_sees_a_damaged_record, TEST_BARE)
     heap_init(&heap);
     add_span(0, 0);
     struct block *block =
-        heap_record(&heap, find_live(&heap, heap_take(&heap, KIB, KIB, QUANTUM_BYTES, &taken)));
+        heap_record(&heap, find_live(&heap, heap_take(&heap, KIB, KIB, QUANTUM_BYTES, no_tag)));
     CHECK(!heap_check(&heap));
     block->bytes += QUANTUM_BYTES;
     CHECK(heap_check(&heap));
@@ -200,7 +202,7 @@ TEST_WITH(the_neighbours_of_a_removed_block_do_not_merge_across_it, TEST_BARE)
     heap_init(&heap);
     add_span(0, 0);
     for (size_t i = 0; i < COUNT_OF(addresses); i++)
-        addresses[i] = heap_take(&heap, KIB, KIB, QUANTUM_BYTES, &taken);
+        addresses[i] = heap_take(&heap, KIB, KIB, QUANTUM_BYTES, no_tag);
     for (size_t i = 0; i < COUNT_OF(addresses); i++) {
         struct entry *entry = find_live(&heap, addresses[i]);
         CHECK(entry_claim(entry, 0));
@@ -208,7 +210,7 @@ TEST_WITH(the_neighbours_of_a_removed_block_do_not_merge_across_it, TEST_BARE)
     }
     CHECK(!heap_check(&heap));
     CHECK_EQ(heap_held_bytes(&heap), SPAN_BYTES - KIB);
-    CHECK_EQ(heap_take(&heap, 2 * KIB, 2 * KIB, QUANTUM_BYTES, &taken), addresses[2]);
+    CHECK_EQ(heap_take(&heap, 2 * KIB, 2 * KIB, QUANTUM_BYTES, no_tag), addresses[2]);
 }
 
 /* Such a page could not move, though no live block would be seen to touch it. */
@@ -231,7 +233,7 @@ TEST_WITH(a_block_larger_than_its_request_reaches_no_further_page, TEST_BARE)
             heap_put(&own, entry, round);
         }
         CHECK(heap_make_room(&own));
-        *address = heap_take(&own, bytes, bytes, QUANTUM_BYTES, &taken);
+        *address = heap_take(&own, bytes, bytes, QUANTUM_BYTES, no_tag);
         CHECK(*address);
         uint64_t given_bytes = heap_record(&own, find_live(&own, *address))->bytes;
         larger += given_bytes > bytes;

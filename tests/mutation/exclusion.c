@@ -231,21 +231,15 @@ static void find_region(void)
     CHECK(commons_has_address(pool->commons, live_address, true));
 }
 
-static void tag_a_block_that_is_not_large(void)
-{
-    CHECK(!commons_tag_large(pool->commons, live_address, NULL, (struct tag){0}));
-}
-
 static void change_limit(void)
 {
     uint64_t keep_bytes = 0;
     CHECK(commons_change_limit(pool->commons, (struct limit_change){.limit_bytes = GIB}, &keep_bytes));
 }
 
-TEST_EACH(addresses_are_looked_up_and_the_limit_changes_under_the_commons_lock, TEST_SIM_ONLY, 4)
+TEST_EACH(addresses_are_looked_up_and_the_limit_changes_under_the_commons_lock, TEST_SIM_ONLY, 3)
 {
-    static void (*const actions[])(void) = {find_region, find_first_block, tag_a_block_that_is_not_large,
-                                            change_limit};
+    static void (*const actions[])(void) = {find_region, find_first_block, change_limit};
     start_pool("");
     live_address = (uintptr_t)allocate();
     intruder_start(actions[test_variant]);
