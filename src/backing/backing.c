@@ -86,12 +86,11 @@ static forebay_status set_up(struct backing *backing, const struct options *opti
     struct backing_facts *facts = &backing->facts;
     size_t total = 0;
     forebay_status status = DRIVER(cuDeviceTotalMem, &total, backing->device);
-    *facts =
-        (struct backing_facts){.kind = (forebay_backing)options->backing,
-                               .device_bytes = total,
-                               .unit_bytes = LEAST_PAGE_BYTES,
-                               .needs_pages = options->exportable || options->rdma || options->decompress,
-                               .is_overflow = options->is_overflow};
+    *facts = (struct backing_facts){.kind = (forebay_backing)options->backing,
+                                    .device_bytes = total,
+                                    .unit_bytes = LEAST_PAGE_BYTES,
+                                    .needs_pages = options_need_pages(options),
+                                    .is_overflow = options->is_overflow};
     /* cudaMemcpy stages a chunk through the host for a device that cannot reach it, and fails on a mapped
      * page. */
     if (options->peers == PEERS_AUTO && facts->kind == FOREBAY_BACKING_VIRTUAL && !facts->needs_pages &&
@@ -104,9 +103,11 @@ static forebay_status set_up(struct backing *backing, const struct options *opti
     if (status)
         return status;
     if (facts->kind != FOREBAY_BACKING_VIRTUAL && facts->needs_pages)
-        return fail(FOREBAY_E_UNSUPPORTED, "options exportable, rdma and decompress need backing=virtual, a "
+        return fail(FOREBAY_E_UNSUPPORTED, "options exportable and rdma need backing=virtual, a "
                                            "device that has it, and a limit of a page or more");
     bool on_device = facts->kind == FOREBAY_BACKING_VIRTUAL || facts->kind == FOREBAY_BACKING_PLAIN;
+    if (options->decompress && !on_device)
+        return fail(FOREBAY_E_UNSUPPORTED, "option decompress needs backing=virtual or backing=plain");
     facts->most_bytes = on_device ? total : UINT64_MAX;
     /* A program that enables peer access opens the chunks itself, and doing so here would start every
      * device's context. */

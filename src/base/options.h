@@ -90,6 +90,12 @@ static inline bool options_overflow(const struct options *options)
     return options->overflow.bytes || options->overflow.percent > 0;
 }
 
+/* Whether only mapped pages can honour them, and no chunk. */
+static inline bool options_need_pages(const struct options *options)
+{
+    return options->exportable || options->rdma;
+}
+
 uint64_t option_size_bytes(struct option_size size, uint64_t whole_bytes, uint64_t unset_bytes);
 
 /* "1.50 GiB", for messages: size_text(bytes).text */

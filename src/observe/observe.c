@@ -17,8 +17,8 @@ struct observer {
 
 void observer_adapt_options(struct options *options)
 {
-    bool needs_pages = options->exportable || options->rdma || options->decompress;
-    if (options->backing == FOREBAY_BACKING_VIRTUAL && !needs_pages && sanitizer_is_attached())
+    if (options->backing == FOREBAY_BACKING_VIRTUAL && !options_need_pages(options) &&
+        sanitizer_is_attached())
         options->backing = FOREBAY_BACKING_PLAIN;
 }
 

@@ -33,7 +33,11 @@ static bool open_pool(struct context_record *record, CUmemoryPool handle)
 {
     if (handle != FAST_POOL)
         return driver_pools_open(record, handle);
-    pools_open(record, FAST_POOL, &(struct pool_settings){.threshold_bytes = NO_THRESHOLD});
+    /* From CUDA 12.8, cuMemAlloc's memory can serve the hardware decompressor, and a page only if asked to.
+     */
+    bool decompress = driver.version >= 12080 && service_options.backing == FOREBAY_BACKING_VIRTUAL;
+    pools_open(record, FAST_POOL,
+               &(struct pool_settings){.threshold_bytes = NO_THRESHOLD, .decompress = decompress});
     return true;
 }
 

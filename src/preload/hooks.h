@@ -99,6 +99,9 @@
          (CUmemGenericAllocationHandle *page, void *ptr), (page, ptr))                                      \
     HOOK(X, cuMemGetAccess, "cuMemGetAccess", 10020,                                                        \
          (unsigned long long *flags, const CUmemLocation *location, CUdeviceptr ptr), (flags, location, ptr))\
+    HOOK(X, cuMemHostGetFlags, "cuMemHostGetFlags", 2030, (unsigned *flags, void *ptr), (flags, ptr))       \
+    HOOK(X, cuMemHostGetDevicePointer_v2, "cuMemHostGetDevicePointer", 3020,                                \
+         (CUdeviceptr *on_device, void *ptr, unsigned flags), (on_device, ptr, flags))                      \
     HOOK(X, cuIpcGetMemHandle, "cuIpcGetMemHandle", 4010, (CUipcMemHandle *handle, CUdeviceptr ptr),        \
          (handle, ptr))
 

@@ -202,8 +202,9 @@ bool pools_find(CUdeviceptr ptr, struct pool_block *block)
     while (slot && (!may_hold(slot, ptr) || forebay_block_find(slot->pool, (void *)ptr, &start, &bytes)))
         slot = slot->next;
     if (slot)
-        *block = (struct pool_block){(CUdeviceptr)start, bytes, slot->handle, slot->record,
-                                     pool_has_overflowed(slot->pool, ptr)};
+        *block = (struct pool_block){
+            (CUdeviceptr)start, bytes, slot->handle, slot->record, pool_has_overflowed(slot->pool, ptr),
+            slot->decompress};
     bool found = slot != NULL;
     reader_leave();
     return found;

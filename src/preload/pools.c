@@ -64,8 +64,7 @@ static forebay_pool *make_pool(const struct context_record *record, CUmemoryPool
                                    settings->limit_bytes ? settings->limit_bytes : UINT64_MAX);
     /* cudaMemcpy can take cuMemAlloc's memory to a device that cannot reach it, and fails on a mapped
      * page. */
-    bool needs_chunks = handle == FAST_POOL &&
-                        !(service_options.exportable || service_options.rdma || service_options.decompress) &&
+    bool needs_chunks = handle == FAST_POOL && !options_need_pages(&service_options) &&
                         device_lacks_a_peer(record->context.device);
     char limit[40] = "";
     char options[192]; /* The dump is of the whole process, so no pool writes its own. */
@@ -101,6 +100,7 @@ void pools_open(struct context_record *record, CUmemoryPool handle, const struct
     if (slot) {
         slot->record = record;
         slot->handle = handle;
+        slot->decompress = settings->decompress;
         slot->pool = make_pool(record, handle, settings);
         slot_set_threshold(slot, settings->threshold_bytes);
         slots_add(slot);

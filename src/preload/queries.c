@@ -38,7 +38,28 @@ CUresult hook_cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *bytes, CUdevic
     return result;
 }
 
+/* ---- Pinned memory. The driver answers these for a mapped page too, as if it were on the host. ---- */
+
+static bool is_on_device_in_a_pool(const void *ptr)
+{
+    struct pool_block block;
+    return pools_find((CUdeviceptr)ptr, &block) ? !block.overflowed : pools_hold((CUdeviceptr)ptr);
+}
+
+CUresult hook_cuMemHostGetFlags(unsigned *flags, void *ptr)
+{
+    return is_on_device_in_a_pool(ptr) ? CUDA_ERROR_INVALID_VALUE : real.cuMemHostGetFlags(flags, ptr);
+}
+
+CUresult hook_cuMemHostGetDevicePointer_v2(CUdeviceptr *on_device, void *ptr, unsigned flags)
+{
+    return is_on_device_in_a_pool(ptr) ? CUDA_ERROR_INVALID_VALUE
+                                       : real.cuMemHostGetDevicePointer_v2(on_device, ptr, flags);
+}
+
 /* ---- Attributes ---- */
+
+enum { ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE = 21 }; /* Headers name it from CUDA 12.8. */
 
 static void correct_range(CUpointer_attribute attribute, void *value, const struct pool_block *block)
 {
@@ -57,7 +78,7 @@ static void put_flag(void *value, bool flag)
 static void correct_pool_block(CUpointer_attribute attribute, void *value, const struct pool_block *block)
 {
     CUdeviceptr mapping_start = round_down(block->start, LEAST_PAGE_BYTES);
-    switch (attribute) {
+    switch ((int)attribute) {
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
     case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
         *(unsigned long long *)value = identity_of(block->start, NULL).id;
@@ -71,6 +92,11 @@ static void correct_pool_block(CUpointer_attribute attribute, void *value, const
         break;
     case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE: /* False of the driver's own pools. */
         if (block->handle != FAST_POOL && !service_options.rdma)
+            put_flag(value, false);
+        break;
+    case ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE: /* True of every chunk, but of the driver's pools only if asked.
+                                              */
+        if (block->handle != FAST_POOL && !block->decompress && !service_options.decompress)
             put_flag(value, false);
         break;
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR: /* The driver names one page of perhaps several. */
@@ -117,8 +143,11 @@ static void correct(CUpointer_attribute attribute, void *value, CUdeviceptr ptr)
 CUresult hook_cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr ptr)
 {
     CUresult result = real.cuPointerGetAttribute(value, attribute, ptr);
-    if (!result)
-        correct(attribute, value, ptr);
+    if (result)
+        return result;
+    if (attribute == CU_POINTER_ATTRIBUTE_P2P_TOKENS) /* Asking for them also sets this attribute. */
+        return hook_cuPointerSetAttribute(&(unsigned){1}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, ptr);
+    correct(attribute, value, ptr);
     return result;
 }
 

@@ -61,7 +61,7 @@ static const char *cause_text(const struct reclaim *reclaim, enum refusal cause)
     if (cause == REFUSED_ADDRESSES)
         return reclaim->facts->needs_pages
                    ? " The driver would reserve no more addresses, as happens under ulimit -v, and options "
-                     "exportable, rdma and decompress rule plain chunks out."
+                     "exportable and rdma rule plain chunks out."
                    : " The driver would reserve no more addresses, as happens under ulimit -v, nor give a "
                      "plain chunk.";
     if (cause == REFUSED_FENCE)

@@ -22,6 +22,7 @@ static CUresult allocate(enum memory_kind kind, uint64_t bytes, CUdeviceptr *ptr
     TRY(valid(ptr && bytes));
     TRY(allocation_new(kind, current_context()->device, bytes, &mapping));
     mapping->context = current_context();
+    mapping->physical->serves_decompressor = kind == MEMORY_DEVICE;
     *ptr = mapping->range.start;
     return CUDA_SUCCESS;
 }
@@ -137,12 +138,4 @@ CUresult sim_cuMemHostUnregister(void *ptr)
 {
     return freeable((uintptr_t)ptr, BY_UNREGISTER) ? release((uintptr_t)ptr, BY_UNREGISTER)
                                                    : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
-}
-
-CUresult sim_cuMemHostGetDevicePointer(CUdeviceptr *ptr, void *host, unsigned flags)
-{
-    const struct mapping *mapping = mapping_at((uintptr_t)host);
-    TRY(valid(ptr && !flags && mapping && mapping->physical->kind == MEMORY_PINNED));
-    *ptr = (uintptr_t)host;
-    return CUDA_SUCCESS;
 }

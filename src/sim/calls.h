@@ -155,6 +155,7 @@ enum call_rules {
     CALL(cuMemHostUnregister, , 4000, ALLOCATING, (void *ptr), (ptr)) \
     CALL(cuMemHostGetDevicePointer, _v2, 3020, IN_CONTEXT, (CUdeviceptr *ptr, void *host, unsigned flags), \
          (ptr, host, flags)) \
+    CALL(cuMemHostGetFlags, , 2030, IN_CONTEXT, (unsigned *flags, void *host), (flags, host)) \
     CALL(cuMemGetAddressRange, _v2, 3020, IN_CONTEXT, (CUdeviceptr *start, size_t *bytes, CUdeviceptr ptr), \
          (start, bytes, ptr)) \
     CALL(cuPointerGetAttribute, , 4000, PLAIN, (void *value, CUpointer_attribute attribute, CUdeviceptr ptr), \

@@ -7,6 +7,7 @@
 #include "sim/work.h"
 
 #define GRANULE_BYTES (2 * MIB)
+#define USAGE_DECOMPRESS 0x2 /* of pages and of pools, from CUDA 12.8 */
 
 enum memory_kind { MEMORY_DEVICE, MEMORY_MANAGED, MEMORY_PINNED, MEMORY_IMPORTED };
 
@@ -15,7 +16,8 @@ struct physical {
     enum memory_kind kind;
     CUdevice device;
     uint64_t bytes, charged_bytes;
-    uint64_t handle_types;  /* as which a page may be exported */
+    uint64_t handle_types; /* as which a page may be exported */
+    bool serves_decompressor;
     char *data;             /* NULL until real bytes are written */
     bool exposed;           /* the host or another process reads data, so it has no patterns */
     bool is_registered;     /* data is the program's own */

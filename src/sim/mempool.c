@@ -3,19 +3,22 @@
 #include "sim/memory.h"
 #include "sim/stream.h"
 
-/* CUmemPoolProps, whose size limit came with CUDA 12.2: older headers have reserved bytes there. */
+/* CUmemPoolProps, whose last two fields came with CUDA 12.2 and 12.8: older headers have reserved bytes
+ * there. */
 struct pool_properties {
     CUmemAllocationType type;
     CUmemAllocationHandleType handle_types;
     CUmemLocation location;
     void *windows_only;
     size_t limit_bytes;
+    unsigned short usage;
 };
 
 struct memory_pool {
     struct handle handle;
     CUdevice device;
     bool destroyed; /* it goes with its last block */
+    bool serves_decompressor;
     unsigned readers, writers;
     int reuse_rules[CU_MEMPOOL_ATTR_RELEASE_THRESHOLD];
     uint64_t limit_bytes, threshold_bytes, used_bytes, peak_used_bytes, peak_reserved_bytes;
@@ -69,6 +72,7 @@ CUresult sim_cuMemPoolCreate(CUmemoryPool *handle, const CUmemPoolProps *propert
     TRY(device_check(known.location.id));
     struct memory_pool *made = pool_new(known.location.id);
     made->limit_bytes = known.limit_bytes;
+    made->serves_decompressor = known.usage & USAGE_DECOMPRESS;
     *handle = (CUmemoryPool)made;
     return CUDA_SUCCESS;
 }
@@ -208,6 +212,7 @@ CUresult sim_cuMemAllocFromPoolAsync(CUdeviceptr *ptr, size_t bytes, CUmemoryPoo
         return CUDA_ERROR_OUT_OF_MEMORY;
     TRY(allocation_new(MEMORY_DEVICE, pool->device, bytes, &mapping));
     mapping->pool = pool;
+    mapping->physical->serves_decompressor = pool->serves_decompressor;
     pool->used_bytes += bytes;
     pool->peak_used_bytes = max_u64(pool->peak_used_bytes, pool->used_bytes);
     pool->peak_reserved_bytes = max_u64(pool->peak_reserved_bytes, pool->used_bytes);

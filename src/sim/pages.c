@@ -79,6 +79,7 @@ CUresult sim_cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
     TRY(valid(handle && is_whole(bytes) && !flags));
     TRY(physical_new(MEMORY_DEVICE, properties->location.id, bytes, &physical));
     physical->handle_types = properties->requestedHandleTypes;
+    physical->serves_decompressor = properties->allocFlags.usage & USAGE_DECOMPRESS;
     struct page *page = handle_new(&pages);
     page->physical = physical;
     *handle = (uintptr_t)page;

@@ -2,6 +2,8 @@
 #include "sim/memory.h"
 #include "sim/stream.h"
 
+#define POINTER_SERVES_DECOMPRESSOR ((CUpointer_attribute)21) /* from CUDA 12.8 */
+
 CUresult sim_cuMemGetAddressRange(CUdeviceptr *start, size_t *bytes, CUdeviceptr ptr)
 {
     const struct mapping *mapping = mapping_at(ptr);
@@ -11,6 +13,28 @@ CUresult sim_cuMemGetAddressRange(CUdeviceptr *start, size_t *bytes, CUdeviceptr
         *start = mapping->range.start;
     if (bytes)
         *bytes = mapping->range.end - mapping->range.start;
+    return CUDA_SUCCESS;
+}
+
+/* The driver takes a mapped page of the device for pinned memory too. */
+static bool passes_for_pinned(void *host)
+{
+    const struct mapping *mapping = mapping_at((uintptr_t)host);
+    return mapping && (mapping->physical->kind == MEMORY_PINNED || mapping->kind == MAPPING_PAGE);
+}
+
+CUresult sim_cuMemHostGetDevicePointer(CUdeviceptr *ptr, void *host, unsigned flags)
+{
+    TRY(valid(ptr && !flags && passes_for_pinned(host)));
+    *ptr = (uintptr_t)host;
+    return CUDA_SUCCESS;
+}
+
+/* The flags that the memory was asked for with are not kept. */
+CUresult sim_cuMemHostGetFlags(unsigned *flags, void *host)
+{
+    TRY(valid(flags && passes_for_pinned(host)));
+    *flags = CU_MEMHOSTALLOC_DEVICEMAP;
     return CUDA_SUCCESS;
 }
 
@@ -26,16 +50,24 @@ static CUresult put_wide(void *value, uint64_t wide)
     return CUDA_SUCCESS;
 }
 
+static bool is_on_host(const struct physical *physical)
+{
+    return physical->kind == MEMORY_PINNED || physical->kind == MEMORY_MANAGED;
+}
+
 static CUresult describe(const struct mapping *mapping, CUpointer_attribute attribute, uint64_t ptr,
                          void *value)
 {
     static const struct physical no_memory = {.device = CU_DEVICE_INVALID};
     const struct physical *physical = mapping->physical ? mapping->physical : &no_memory;
     const struct range *range = mapping->kind == MAPPING_PAGE ? addresses_find(ptr) : &mapping->range;
-    bool on_host = physical->kind == MEMORY_PINNED || physical->kind == MEMORY_MANAGED;
     uint32_t type = physical->kind == MEMORY_PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
     TRY(valid(value));
+    if (attribute == POINTER_SERVES_DECOMPRESSOR)
+        return put_word(value, physical->serves_decompressor);
     switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_P2P_TOKENS: /* only cuPointerGetAttribute gives these */
+        return CUDA_ERROR_INVALID_VALUE;
     case CU_POINTER_ATTRIBUTE_CONTEXT:
         return put_wide(value, (uintptr_t)mapping->context);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
@@ -43,7 +75,7 @@ static CUresult describe(const struct mapping *mapping, CUpointer_attribute attr
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
         return put_wide(value, mapping->physical ? ptr : 0);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
-        return put_wide(value, on_host ? ptr : 0);
+        return put_wide(value, is_on_host(physical) ? ptr : 0);
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
         return put_word(value, mapping->syncs_copies);
     case CU_POINTER_ATTRIBUTE_MAPPED:
@@ -77,9 +109,14 @@ static CUresult describe(const struct mapping *mapping, CUpointer_attribute attr
 
 CUresult sim_cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr ptr)
 {
-    const struct mapping *mapping = mapping_at(ptr);
-    TRY(valid(mapping));
-    return describe(mapping, attribute, ptr, value);
+    struct mapping *mapping = mapping_at(ptr);
+    TRY(valid(mapping && (attribute != CU_POINTER_ATTRIBUTE_HOST_POINTER || is_on_host(mapping->physical))));
+    if (attribute != CU_POINTER_ATTRIBUTE_P2P_TOKENS)
+        return describe(mapping, attribute, ptr, value);
+    TRY(valid(value && mapping->physical->kind == MEMORY_DEVICE));
+    *(CUDA_POINTER_ATTRIBUTE_P2P_TOKENS *)value = (CUDA_POINTER_ATTRIBUTE_P2P_TOKENS){0};
+    mapping->syncs_copies = true;
+    return CUDA_SUCCESS;
 }
 
 /* This form gives zeros, and no error, for a pointer that CUDA does not know. */

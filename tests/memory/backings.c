@@ -226,3 +226,11 @@ TEST(pages_are_exportable_and_rdma_capable_only_when_asked)
     CHECK_NE(forebay_pool_create("exportable=on,backing=plain", &pool), FOREBAY_OK);
     CHECK_CONTAINS(forebay_last_error(), "exportable");
 }
+
+TEST_WITH(only_device_memory_can_serve_the_decompressor, TEST_SIM_ONLY)
+{
+    forebay_pool *pool = NULL;
+    CHECK(make_pages("decompress=on") && make_pages("decompress=on,backing=plain"));
+    CHECK_STATUS(forebay_pool_create("decompress=on,backing=pinned", &pool), FOREBAY_E_UNSUPPORTED);
+    CHECK_CONTAINS(forebay_last_error(), "decompress");
+}

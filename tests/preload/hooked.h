@@ -7,6 +7,8 @@
 #define PRELOADED(name) TEST_WITH(name, TEST_GROUPED)
 #define SIM_PRELOADED(name) TEST_WITH(name, TEST_BARE | TEST_SIM_ONLY)
 
+#define IS_HW_DECOMPRESS_CAPABLE ((CUpointer_attribute)21) /* Headers name it from CUDA 12.8. */
+
 /* The calls that the harness's table lacks, found as the CUDA runtime finds them. */
 extern struct more_calls {
     PFN_cuMemAllocAsync_v11020 alloc_async, alloc_async_ptds;

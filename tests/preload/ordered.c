@@ -215,17 +215,20 @@ SIM_PRELOADED(an_exportable_pool_stays_with_the_driver)
     CHECK_EQ(forebay_sim_calls("cuMemCreate"), 0);
 }
 
-/* Pages can serve the decompressor, and chunks cannot. */
-TEST_EACH(a_pool_for_decompression_is_served_only_with_memory_that_allows_it, TEST_BARE | TEST_SIM_ONLY, 2)
+TEST_EACH(a_pool_for_decompression_is_served_only_with_memory_that_allows_it, TEST_BARE | TEST_SIM_ONLY, 3)
 {
     CUmemPoolProps properties = on_device();
     const unsigned short decompress = 2;
     /* The usage bits, which older headers leave unnamed. */
     memcpy((char *)&properties + offsetof(CUmemPoolProps, maxSize) + sizeof(size_t), &decompress,
            sizeof decompress);
-    start(test_variant ? "backing=plain" : "");
-    ordered_free(pool_alloc(create_pool(properties), MIB), NULL);
-    CHECK_EQ(forebay_sim_calls("cuMemAllocFromPoolAsync"), test_variant);
+    start((const char *[]){"", "backing=plain", "backing=managed"}[test_variant]);
+    CUdeviceptr block = pool_alloc(create_pool(properties), MIB);
+    unsigned is_capable = 0;
+    CHECK_CUDA(more.pointer_get(&is_capable, IS_HW_DECOMPRESS_CAPABLE, block));
+    CHECK(is_capable);
+    ordered_free(block, NULL);
+    CHECK_EQ(forebay_sim_calls("cuMemAllocFromPoolAsync"), test_variant == 2);
 }
 
 /* The block is made before or after access is given, and freed on each kind of stream. */

@@ -58,6 +58,9 @@ TEST_EACH(what_passes_the_limit_overflows_and_its_reuse_is_ordered, TEST_GROUPED
     start_route("limit=8MiB,overflow=10MiB");
     CUdeviceptr plug = take(8 * MIB), block = take(8 * MIB);
     CHECK(!is_on_host(plug) && is_on_host(block));
+    CHECK_RESULT(DRIVER_CALL(cuMemHostGetFlags, false)(&(unsigned){0}, (void *)plug),
+                 CUDA_ERROR_INVALID_VALUE);
+    CHECK_CUDA(DRIVER_CALL(cuMemHostGetFlags, false)(&(unsigned){0}, (void *)block));
     CHECK_RESULT(try_take(&next, 4 * MIB), CUDA_ERROR_OUT_OF_MEMORY);
     CHECK_CUDA(driver.cuMemGetAddressRange(&start, &bytes, block + MIB));
     CHECK(start == block && bytes == 8 * MIB);

@@ -4,10 +4,13 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
+
+enum source { DEVICE, ORDERED, PINNED };
 
 struct block {
     bool bare;
-    bool is_ordered;
+    enum source source;
     CUdeviceptr start;
     size_t bytes;
 };
@@ -58,7 +61,7 @@ static struct answer alike_at_both_ends(struct block block, CUpointer_attribute 
 /* The driver's own pools map 32 MiB at a time. Every other block, and each of ours, has one mapping. */
 static bool is_mapped_in_pieces(struct block block)
 {
-    return block.bare && block.is_ordered;
+    return block.bare && block.source == ORDERED;
 }
 
 static struct answer alike_in_one_mapping(struct block block, CUpointer_attribute attribute)
@@ -79,6 +82,16 @@ static struct answer after_setting(struct block block, CUpointer_attribute attri
 {
     CUresult result = DRIVER_CALL(cuPointerSetAttribute, block.bare)(&(unsigned){1}, attribute, block.start);
     return result ? (struct answer){result, 0} : as_it_is(block, attribute);
+}
+
+/* Asking for the tokens also makes the block's copies synchronous. */
+static struct answer after_asking_for_tokens(struct block block, CUpointer_attribute attribute)
+{
+    CUDA_POINTER_ATTRIBUTE_P2P_TOKENS tokens;
+    CHECK_CUDA(DRIVER_CALL(cuPointerSetAttribute, block.bare)(&(unsigned){0}, attribute, block.start));
+    CUresult result =
+        DRIVER_CALL(cuPointerGetAttribute, block.bare)(&tokens, CU_POINTER_ATTRIBUTE_P2P_TOKENS, block.start);
+    return (struct answer){result, as_it_is(block, attribute).value};
 }
 
 static struct answer address_range(struct block block, CUpointer_attribute unused)
@@ -107,26 +120,104 @@ static struct answer page_access(struct block block, CUpointer_attribute unused)
     return (struct answer){result, flags};
 }
 
-#define ATTRIBUTE(ask, name)                    \
-    {                                           \
-#name, ask, CU_POINTER_ATTRIBUTE_##name \
+static struct answer pinned_flags(struct block block, CUpointer_attribute unused)
+{
+    unsigned flags = 0;
+    (void)unused;
+    CUresult result = DRIVER_CALL(cuMemHostGetFlags, block.bare)(&flags, (void *)last_byte(block));
+    return (struct answer){result, flags};
+}
+
+static struct answer pinned_address(struct block block, CUpointer_attribute unused)
+{
+    CUdeviceptr ptr = 0;
+    (void)unused;
+    CUresult result = DRIVER_CALL(cuMemHostGetDevicePointer_v2, block.bare)(&ptr, (void *)block.start, 0);
+    return (struct answer){result, ptr == block.start};
+}
+
+static struct answer ipc_handle(struct block block, CUpointer_attribute unused)
+{
+    (void)unused;
+    return (struct answer){DRIVER_CALL(cuIpcGetMemHandle, block.bare)(&(CUipcMemHandle){{0}}, block.start),
+                           0};
+}
+
+static struct answer pool_export(struct block block, CUpointer_attribute unused)
+{
+    (void)unused;
+    return (struct answer){
+        DRIVER_CALL(cuMemPoolExportPointer, block.bare)(&(CUmemPoolPtrExportData){{0}}, block.start), 0};
+}
+
+/* Of the host pages that the block touches, as UCX asks for it. The value says whether it covers them. */
+static struct answer dma_buf(struct block block, CUpointer_attribute unused)
+{
+    uint64_t page_bytes = (uint64_t)getpagesize();
+    CUdeviceptr start = round_down(block.start, page_bytes);
+    size_t bytes = round_up(block.start + block.bytes, page_bytes) - start;
+    int file = -1;
+    (void)unused;
+    struct answer answer = {DRIVER_CALL(cuMemGetHandleForAddressRange, block.bare)(
+                                &file, start, bytes, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0),
+                            0};
+    if (!answer.result) {
+        answer.value = lseek(file, 0, SEEK_END) == (off_t)bytes;
+        close(file);
+    }
+    return answer;
+}
+
+static struct answer managed_advice(struct block block, CUpointer_attribute unused)
+{
+    (void)unused;
+    return (struct answer){DRIVER_CALL(cuMemRangeGetAttribute, block.bare)(&(int){0}, sizeof(int),
+                                                                           CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY,
+                                                                           block.start, block.bytes),
+                           0};
+}
+
+static struct answer managed_advice_among_several(struct block block, CUpointer_attribute unused)
+{
+    (void)unused;
+    return (struct answer){DRIVER_CALL(cuMemRangeGetAttributes, block.bare)(
+                               &(void *){&(int){0}}, &(size_t){sizeof(int)},
+                               &(CUmem_range_attribute){CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY}, 1, block.start,
+                               block.bytes),
+                           0};
+}
+
+#define ATTRIBUTE(ask, name)                           \
+    {                                                  \
+#name, ask, CU_POINTER_ATTRIBUTE_##name, false \
     }
 
 static const struct query {
     const char *name;
     struct answer (*ask)(struct block block, CUpointer_attribute attribute);
     CUpointer_attribute attribute;
+    bool needs_gpu; /* The simulated driver lacks the call, and the library has no hook for it. */
 } queries[] = {
-    {"cuMemGetAddressRange", address_range, 0},
-    {"cuMemRetainAllocationHandle", page_handle, 0},
-    {"cuMemGetAccess", page_access, 0},
+    {"cuMemGetAddressRange", .ask = address_range},
+    {"cuMemRetainAllocationHandle", .ask = page_handle},
+    {"cuMemGetAccess", .ask = page_access},
+    {"cuMemHostGetFlags", .ask = pinned_flags},
+    {"cuMemHostGetDevicePointer", .ask = pinned_address},
+    {"cuIpcGetMemHandle", .ask = ipc_handle},
+    {"cuMemPoolExportPointer", pool_export, .needs_gpu = true},
+    {"cuMemGetHandleForAddressRange", dma_buf, .needs_gpu = true},
+    {"cuMemRangeGetAttribute", managed_advice, .needs_gpu = true},
+    {"cuMemRangeGetAttributes", managed_advice_among_several, .needs_gpu = true},
+    {"IS_HW_DECOMPRESS_CAPABLE", as_it_is, .attribute = IS_HW_DECOMPRESS_CAPABLE},
+    {"IS_HW_DECOMPRESS_CAPABLE", among_several, .attribute = IS_HW_DECOMPRESS_CAPABLE},
     ATTRIBUTE(as_it_is, CONTEXT),
     ATTRIBUTE(among_several, CONTEXT),
     ATTRIBUTE(as_it_is, MEMORY_TYPE),
     ATTRIBUTE(as_an_offset, DEVICE_POINTER),
-    ATTRIBUTE(as_it_is, HOST_POINTER),
+    ATTRIBUTE(as_an_offset, HOST_POINTER),
     ATTRIBUTE(as_it_is, SYNC_MEMOPS),
     ATTRIBUTE(after_setting, SYNC_MEMOPS),
+    ATTRIBUTE(after_asking_for_tokens, SYNC_MEMOPS),
     ATTRIBUTE(alike_at_both_ends, BUFFER_ID),
     ATTRIBUTE(as_it_is, IS_MANAGED),
     ATTRIBUTE(as_it_is, DEVICE_ORDINAL),
@@ -145,52 +236,82 @@ static const struct query {
 
 static const struct way {
     const char *options;
-    bool is_ordered;
-} ways[] = {{"", false}, {"", true}, {"mode=fast", false}, {"backing=plain", true}};
+    enum source source;
+} ways[] = {{"", DEVICE}, {"", ORDERED}, {"", PINNED}, {"mode=fast", DEVICE}, {"backing=plain", ORDERED}};
 
 static struct block take(bool bare, size_t bytes)
 {
-    struct block block = {.bare = bare, .is_ordered = ways[test_variant].is_ordered, .bytes = bytes};
-    CHECK_CUDA(block.is_ordered ? DRIVER_CALL(cuMemAllocAsync, bare)(&block.start, bytes, NULL)
-                                : DRIVER_CALL(cuMemAlloc_v2, bare)(&block.start, bytes));
+    struct block block = {.bare = bare, .source = ways[test_variant].source, .bytes = bytes};
+    void *on_host = NULL;
+    CHECK_CUDA(block.source == PINNED    ? DRIVER_CALL(cuMemAllocHost_v2, bare)(&on_host, bytes)
+               : block.source == ORDERED ? DRIVER_CALL(cuMemAllocAsync, bare)(&block.start, bytes, NULL)
+                                         : DRIVER_CALL(cuMemAlloc_v2, bare)(&block.start, bytes));
+    block.start = on_host ? (CUdeviceptr)on_host : block.start;
     return block;
 }
 
 static void give(struct block block)
 {
-    CHECK_CUDA(block.is_ordered ? DRIVER_CALL(cuMemFreeAsync, block.bare)(block.start, NULL)
-                                : DRIVER_CALL(cuMemFree_v2, block.bare)(block.start));
+    CHECK_CUDA(block.source == PINNED    ? DRIVER_CALL(cuMemFreeHost, block.bare)((void *)block.start)
+               : block.source == ORDERED ? DRIVER_CALL(cuMemFreeAsync, block.bare)(block.start, NULL)
+                                         : DRIVER_CALL(cuMemFree_v2, block.bare)(block.start));
 }
 
-/* Under mode=fast a block says truly what it cannot do: see docs/transports.md. */
-static bool is_excused(const struct query *query)
+/* The two differences that docs/transports.md states. */
+static bool is_excused(const struct query *query, struct answer found)
 {
-    return strcmp(ways[test_variant].options, "mode=fast") == 0 &&
-           (query->attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE ||
-            query->attribute == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE);
+    /* The driver exports some blocks of its own pools and refuses others, and ours must all be exported. */
+    if (query->ask == dma_buf && ways[test_variant].source == ORDERED)
+        return !found.result && found.value;
+    /* Under mode=fast a block says truly what it cannot do. */
+    return strcmp(ways[test_variant].options, "mode=fast") == 0 && !found.value &&
+           (query->ask == ipc_handle
+                ? found.result == CUDA_ERROR_NOT_SUPPORTED
+                : query->attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE ||
+                      query->attribute == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE);
 }
 
+/* The block that is asked about has a neighbour, and may be a larger one that has been freed. */
 TEST_EACH(every_query_about_a_pointer_has_the_drivers_own_answer, TEST_GROUPED, COUNT_OF(ways))
 {
     const size_t sizes[] = {1000, 3 * MIB + 1, 300 * MIB};
     int differences = 0;
     start(ways[test_variant].options);
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        struct block blocks[] = {take(true, sizes[i]), take(false, sizes[i]), take(false, sizes[i])};
+        struct block neighbour = take(false, sizes[i]);
+        give(take(false, sizes[i] + 20));
+        struct block drivers = take(true, sizes[i]);
+        struct block ours = take(false, sizes[i]);
         for (const struct query *query = queries; query < queries + COUNT_OF(queries); query++) {
-            struct answer wanted = query->ask(blocks[0], query->attribute);
-            struct answer found = query->ask(blocks[2], query->attribute);
-            if ((wanted.result == found.result && wanted.value == found.value) || is_excused(query))
+            if (query->needs_gpu && test_simulated())
+                continue;
+            struct answer wanted = query->ask(drivers, query->attribute);
+            struct answer found = query->ask(ours, query->attribute);
+            if ((wanted.result == found.result && wanted.value == found.value) || is_excused(query, found))
                 continue;
             differences++;
             printf("%s of %zu bytes: error %d and value %llu, where the driver has %d and %llu\n",
                    query->name, sizes[i], found.result, (unsigned long long)found.value, wanted.result,
                    (unsigned long long)wanted.value);
         }
-        for (size_t at = 0; at < COUNT_OF(blocks); at++)
-            give(blocks[at]);
+        give(drivers);
+        give(neighbour);
+        give(ours);
     }
     CHECK_EQ(differences, 0);
+}
+
+TEST_EACH(no_block_inherits_the_synchronous_copies_that_come_with_tokens, TEST_GROUPED, COUNT_OF(ways))
+{
+    start(ways[test_variant].options);
+    struct block block = take(false, 1000);
+    DRIVER_CALL(cuPointerGetAttribute, false)
+    (&(CUDA_POINTER_ATTRIBUTE_P2P_TOKENS){0}, CU_POINTER_ATTRIBUTE_P2P_TOKENS, block.start);
+    CHECK_EQ(as_it_is(block, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS).value, block.source != PINNED);
+    give(block);
+    block = take(false, 1000);
+    CHECK_EQ(as_it_is(block, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS).value, 0);
+    give(block);
 }
 
 TEST_EACH(no_block_inherits_the_id_or_the_settings_of_another, TEST_GROUPED, COUNT_OF(ways))
