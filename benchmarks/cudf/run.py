@@ -140,13 +140,7 @@ def print_table(title: str, figure: str, rows: list[Row], allocators: list[str],
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--allocators",
-        nargs="+",
-        choices=[*OURS, "stacks", *PEERS],
-        default=[*OURS, *PEERS],
-        help="stacks is forebay with option stacks=on",
-    )
+    parser.add_argument("--allocators", nargs="+", choices=[*OURS, *PEERS], default=[*OURS, *PEERS])
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 16])
     parser.add_argument("--repeats", type=int, default=3, help="trials of each row, each on a new allocator")

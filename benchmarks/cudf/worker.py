@@ -77,15 +77,20 @@ def trial(
             rmm.mr.set_current_device_resource(previous)
 
 
-def main(allocator: str, scale: float) -> None:
-    answers = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # what the libraries print must not be taken for an answer
+def start_job(scale: float) -> Job:
+    """Also loads libcudf's kernels, which takes longer than a pass and is no allocator's doing."""
     checked(runtime.cudaFree(0))
     job = Job(scale)
-    # Loading libcudf's kernels takes longer than a pass, and is no allocator's doing.
     for shape in ("skewed", "large"):
         trial(job, "pool", shape=shape, threads=16, passes=1, limit_bytes=None)
     gc.freeze()
+    return job
+
+
+def main(allocator: str, scale: float) -> None:
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # what the libraries print must not be taken for an answer
+    job = start_job(scale)
     device = checked(runtime.cudaGetDeviceProperties(0))[0].name.decode()
     print(json.dumps({"machine": f"{device}, RMM {rmm.__version__}"}), file=answers)
     for line in sys.stdin:
