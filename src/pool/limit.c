@@ -45,7 +45,7 @@ forebay_status forebay_external_add(forebay_pool *pool, size_t bytes)
     if (pool_has_flag(pool, SLOW_CLOSING))
         return fail(FOREBAY_E_SHUTDOWN, "the pool has been destroyed");
     return attempt_to_the_end(pool,
-                              &(struct attempt){.request = {bytes, bytes, QUANTUM_BYTES},
+                              &(struct attempt){.request = {bytes, bytes, QUANTUM_BYTES, {0}},
                                                 .stream = FOREBAY_STREAM_ALL,
                                                 .ptr = &no_block,
                                                 .source = &(struct device_source){.alloc = try_external},
