@@ -101,7 +101,9 @@ def torch_graph():
         for _ in range(30):
             print(step().item())
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=stream):
+    # The thread that computes gradients may drop its last tensor after the capture has ended. With the
+    # cudaMallocAsync backend that can abort PyTorch, bare too, so this step does without that thread.
+    with torch.cuda.graph(graph, stream=stream), torch.autograd.set_multithreading_enabled(False):
         loss = step()
     for _ in range(10):
         graph.replay()
