@@ -16,10 +16,10 @@ ARENA_BYTES = 8 * 2**30  # an arena cannot grow, so it has this size where the o
 
 
 @contextmanager
-def _forebay(limit_bytes: int | None, stacks: str | None = None) -> Iterator[Allocator]:
+def _forebay(limit_bytes: int | None) -> Iterator[Allocator]:
     import forebay.rmm  # the other allocators' processes do not load it
 
-    with forebay.Pool(limit=limit_bytes, stacks=stacks) as pool:
+    with forebay.Pool(limit=limit_bytes) as pool:
         resource = forebay.rmm.MemoryResource(pool)
         if not resource.native:
             raise RuntimeError("the native resource could not be built, and callbacks are not worth timing")
@@ -68,7 +68,6 @@ def checked(results: tuple[Any, ...]) -> tuple[Any, ...]:
 
 ALLOCATORS: dict[str, Callable[[int | None], AbstractContextManager[Allocator]]] = {
     "forebay": _forebay,
-    "stacks": lambda limit_bytes: _forebay(limit_bytes, "on"),
     "preloaded": _driver_pool,  # its process runs under `forebay run`
     "pool": _rmm_pool,
     "arena": _rmm_arena,

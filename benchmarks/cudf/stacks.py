@@ -1,60 +1,67 @@
-"""Measures what option stacks=on adds to the cuDF job, and prints a Markdown table.
+"""Measures what option stacks adds to the cuDF job, and prints a Markdown table.
 
-Two processes can differ by more than that cost. So one process runs pairs of trials, with the option and
-without, and each trial has a new pool. Which of the two goes first alternates.
+Two processes, or two moments, can differ by more than that cost. So one process has a pool with the option
+and one without, and times pairs of passes, one on each. Which pool goes first alternates.
 """
 
 from __future__ import annotations
 
 import argparse
-import gc
 import math
 import statistics
 
+import rmm
+
+import forebay.rmm
 from job import Job
 from run import SHAPES
-from worker import start_job, trial
+from worker import Team, start_job
 
 
-def time_pairs(job: Job, shape: str, threads: int, pairs: int, passes: int) -> dict[str, list[float]]:
-    """The seconds of each whole trial, by allocator."""
-    seconds: dict[str, list[float]] = {"forebay": [], "stacks": []}
-    for pair in range(pairs):
-        for allocator in sorted(seconds, reverse=pair % 2 == 1):
-            answer = trial(job, allocator, shape=shape, threads=threads, passes=passes, limit_bytes=None)
-            if len(answer["seconds"]) < passes:
-                raise MemoryError(f"the job of {shape} batches ran out of memory")
-            seconds[allocator].append(sum(answer["seconds"]))
-            gc.collect()
+def time_pairs(job: Job, shape: str, threads: int, pairs: int, stacks: str) -> list[list[float]]:
+    """The seconds of each pass without stacks, and of each with them."""
+    batches, team, previous = job.batches(shape), Team(job, threads), rmm.mr.get_current_device_resource()
+    seconds: list[list[float]] = [[], []]
+    with team.executor, forebay.Pool(stacks="off") as plain, forebay.Pool(stacks=stacks) as sampling:
+        resources = [forebay.rmm.MemoryResource(pool) for pool in (plain, sampling)]
+        for pair in range(pairs):
+            for side in (pair % 2, 1 - pair % 2):
+                rmm.mr.set_current_device_resource(resources[side])
+                one_pass = team.time_pass(batches)
+                if one_pass is None:
+                    raise MemoryError(f"the job of {shape} batches ran out of memory")
+                seconds[side].append(one_pass)
+        rmm.mr.set_current_device_resource(previous)
     return seconds
 
 
-def cost_text(log_ratios: list[float]) -> str:
-    """The geometric mean as a percentage added, with twice its standard error."""
-    error = statistics.stdev(log_ratios) / math.sqrt(len(log_ratios))
-    return f"{100 * math.expm1(statistics.fmean(log_ratios)):+.1f} ± {200 * error:.1f}"
+def median_and_margin(values: list[float]) -> tuple[float, float]:
+    """The margin is that of a box plot's notch, about a 95% confidence interval."""
+    low, median, high = statistics.quantiles(values)
+    return median, 1.57 * (high - low) / math.sqrt(len(values))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--stacks", default="on", help="the option's value")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 16])
-    parser.add_argument("--pairs", type=int, default=20, help="of trials in each row")
-    parser.add_argument("--passes", type=int, default=3, help="in each trial, counting the first")
+    parser.add_argument("--pairs", type=int, default=50, help="of passes in each row")
     arguments = parser.parse_args()
-    if min(*arguments.threads, arguments.pairs - 1, arguments.passes) < 1:
-        parser.error("threads and passes must be at least 1, and pairs at least 2")
+    if min(*arguments.threads, arguments.pairs - 1) < 1:
+        parser.error("threads must be at least 1, and pairs at least 2")
 
-    job = start_job(1.0)
+    job, rows = start_job(1.0), []
     print("| batches | threads | without, ms | with stacks, ms | added, % |\n| --- " + "| ---: " * 4 + "|")
-    all_ratios: list[float] = []
-    for shape in SHAPES:
+    for shape in arguments.shapes:
         for threads in arguments.threads:
-            seconds = time_pairs(job, shape, threads, arguments.pairs, arguments.passes)
-            log_ratios = [math.log(on / off) for off, on in zip(*seconds.values(), strict=True)]
-            all_ratios += log_ratios
-            medians = " | ".join(f"{statistics.median(trials) * 1000:.1f}" for trials in seconds.values())
-            print(f"| {shape} | {threads} | {medians} | {cost_text(log_ratios)} |", flush=True)
-    print(f"| all | | | | {cost_text(all_ratios)} |")
+            seconds = time_pairs(job, shape, threads, arguments.pairs, arguments.stacks)
+            cost, margin = median_and_margin([100 * (on / off - 1) for off, on in zip(*seconds, strict=True)])
+            rows.append((cost, margin))
+            medians = " | ".join(f"{statistics.median(passes) * 1000:.1f}" for passes in seconds)
+            print(f"| {shape} | {threads} | {medians} | {cost:+.1f} ± {margin:.1f} |", flush=True)
+    costs, margins = zip(*rows, strict=True)
+    print(f"| mean | | | | {statistics.fmean(costs):+.1f} ± {math.hypot(*margins) / len(rows):.1f} |")
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ static const struct option_row rows[] = {
         "Poisons freed blocks and guards the ends of live ones."),
     ROW(stacks, OPTION_STACKS, FIXED, "SIZE|on|all|off|auto", "auto",
         "Samples the call stack once for about every so many bytes, and for each larger block. On means a "
-        "thousandth of the limit or the device, and at most 16 MiB. Auto is on when oom_dump is set."),
+        "thousandth of the limit or the device. Auto is on when oom_dump is set."),
     ROW(trace, OPTION_PATH, FIXED, "PATH|none", "none",
         "Records every call in this file, in RMM's log format."),
     ROW(oom_dump, OPTION_PATH, FIXED, "PATH|none", "none",
@@ -391,7 +391,7 @@ uint64_t options_sample_bytes(const struct options *options, uint64_t device_byt
     if (options->stacks != STACKS_AUTO && options->stacks != STACKS_ON)
         return options->stacks;
     uint64_t room_bytes = option_size_bytes(options->limit, device_bytes, device_bytes);
-    return min_u64(power_of_two_floor(room_bytes / 1024), 16 * MIB);
+    return power_of_two_floor(room_bytes / 1024); /* so a full pool has one or two thousand samples */
 }
 
 uint64_t option_size_bytes(struct option_size size, uint64_t whole_bytes, uint64_t unset_bytes)

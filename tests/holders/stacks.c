@@ -58,12 +58,12 @@ TEST_WITH(option_stacks_follows_the_limit_and_the_dump, TEST_BARE)
         const char *text;
         uint64_t sample_bytes;
     } cases[] = {{"", 0},
-                 {"stacks=on", 16 * MIB},
+                 {"stacks=on", 64 * MIB},
                  {"stacks=1,limit=2GiB", 2 * MIB},
                  {"stacks=all", 1},
                  {"stacks=1B", 1},
                  {"stacks=3 MiB", 3 * MIB},
-                 {"oom_dump=a.html", 16 * MIB},
+                 {"oom_dump=a.html", 64 * MIB},
                  {"oom_dump=a.html,stacks=off", 0},
                  {"oom_dump=a.html,stacks=0B", 0}};
     static struct options options;
