@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,6 +46,9 @@ static bool take(const struct member *self, uint64_t bytes, struct column *colum
     *column = (struct column){stage.peer.alloc(bytes, self->stream), bytes, self->index};
     if (!column->ptr) {
         pass.refusals++;
+        if (stage.extras.last_error) {
+            (void)fprintf(stderr, "%s: %s\n", stage.row->name, stage.extras.last_error());
+        }
         return false;
     }
     pass.allocs++;
