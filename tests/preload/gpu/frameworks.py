@@ -102,8 +102,9 @@ def torch_graph():
             print(step().item())
     graph = torch.cuda.CUDAGraph()
     # The thread that computes gradients may drop its last tensor after the capture has ended. With the
-    # cudaMallocAsync backend that can abort PyTorch, bare too, so this step does without that thread.
-    with torch.cuda.graph(graph, stream=stream), torch.autograd.set_multithreading_enabled(False):
+    # cudaMallocAsync backend that can abort PyTorch, bare too, so there this step does without that thread.
+    on_own_thread = torch.cuda.get_allocator_backend() == "native"
+    with torch.cuda.graph(graph, stream=stream), torch.autograd.set_multithreading_enabled(on_own_thread):
         loss = step()
     for _ in range(10):
         graph.replay()
