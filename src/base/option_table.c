@@ -391,7 +391,7 @@ uint64_t options_sample_bytes(const struct options *options, uint64_t device_byt
     if (options->stacks != STACKS_AUTO && options->stacks != STACKS_ON)
         return options->stacks;
     uint64_t room_bytes = option_size_bytes(options->limit, device_bytes, device_bytes);
-    return power_of_two_floor(room_bytes / 1024); /* so a full pool has one or two thousand samples */
+    return power_of_two_floor(room_bytes / 1024); /* so that a holder of 1% of the pool is not missed */
 }
 
 uint64_t option_size_bytes(struct option_size size, uint64_t whole_bytes, uint64_t unset_bytes)

@@ -90,7 +90,7 @@ static inline bool options_overflow(const struct options *options)
     return options->overflow.bytes || options->overflow.percent > 0;
 }
 
-/* Whether only mapped pages can honour them, and no chunk. */
+/* Whether an option asks for a property that mapped pages can have and cuMemAlloc's memory cannot. */
 static inline bool options_need_pages(const struct options *options)
 {
     return options->exportable || options->rdma;

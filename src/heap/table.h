@@ -21,7 +21,7 @@ enum {
     ENTRY_LIVE = 2,
     ENTRY_CACHED = 4,     /* with neither: freed, and not yet usable by its heap */
     ENTRY_REUSED = 8,     /* taken from a size-class cache, so its record's seq is out of date */
-    ENTRY_TAGGED = 16,    /* it was taken with a tag */
+    ENTRY_TAGGED = 16,    /* the block has a tag, which heap_tag gives */
     ENTRY_USER_FLAG = 32, /* this and the two above it are the user's, while the block is live */
     ENTRY_FLAGS = 255,
     ENTRY_ADDRESS_SHIFT = 20

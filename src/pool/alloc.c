@@ -68,7 +68,7 @@ static NOINLINE forebay_status alloc_off_fast_path(forebay_pool *pool, size_t by
     return fail(FOREBAY_E_INVALID, "FOREBAY_STREAM_ORIGIN and FOREBAY_STREAM_ALL are for forebay_free only");
 }
 
-/* The fast path. The tag comes by address so that it need not be kept across the driver's calls. */
+/* The fast path. The tag is passed by address, so that it takes no registers during the driver's calls. */
 ALWAYS_INLINE forebay_status alloc_with(struct thread *self, forebay_pool *pool, size_t bytes,
                                         size_t alignment, forebay_stream stream, void **ptr,
                                         const struct tag *tag)

@@ -33,8 +33,8 @@ static bool open_pool(struct context_record *record, CUmemoryPool handle)
 {
     if (handle != FAST_POOL)
         return driver_pools_open(record, handle);
-    /* From CUDA 12.8, cuMemAlloc's memory can serve the hardware decompressor, and a page only if asked to.
-     */
+    /* From CUDA 12.8, all of cuMemAlloc's memory can serve the hardware decompressor. The pages that stand in
+     * for it can do so only if they are created for that. */
     bool decompress = driver.version >= 12080 && service_options.backing == FOREBAY_BACKING_VIRTUAL;
     pools_open(record, FAST_POOL,
                &(struct pool_settings){.threshold_bytes = NO_THRESHOLD, .decompress = decompress});

@@ -47,7 +47,7 @@ struct pool_block {
     CUmemoryPool handle;
     struct context_record *record;
     bool overflowed;
-    bool decompress; /* as in its pool's settings */
+    bool decompress; /* Its pool was opened for the hardware decompressor. */
 };
 
 /* Whether ptr lies among the addresses of some pool, live or not. The driver must never free it. */

@@ -94,8 +94,8 @@ static void correct_pool_block(CUpointer_attribute attribute, void *value, const
         if (block->handle != FAST_POOL && !service_options.rdma)
             put_flag(value, false);
         break;
-    case ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE: /* True of every chunk, but of the driver's pools only if asked.
-                                              */
+    case ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE:
+        /* The driver says yes for any plain chunk, but for its own pools only if they were created so. */
         if (block->handle != FAST_POOL && !block->decompress && !service_options.decompress)
             put_flag(value, false);
         break;

@@ -20,7 +20,7 @@ struct slot {
     atomic_uint waiting_calls; /* allocs that may sleep, and so use the slot without being readers */
     struct context_record *record;
     CUmemoryPool handle;
-    bool decompress;    /* as in its settings */
+    bool decompress;    /* The pool was opened for the hardware decompressor. */
     forebay_pool *pool; /* NULL if it could not be made */
     _Atomic uint64_t threshold_bytes;
 };

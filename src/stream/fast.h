@@ -13,7 +13,7 @@ struct thread {
     bool hooked;
     bool exited;
     struct tag tag;       /* for its next block, with no stack; zeros while it has no label */
-    uint32_t id;          /* the kernel's; 0 until a tag needs it */
+    uint32_t id;          /* Linux's id of the thread; 0 until a tag needs it */
     uintptr_t table_hint; /* of the lane that it last freed on */
 
     /* An entry is only a guess: the lane's key decides. */

@@ -150,7 +150,8 @@ static struct answer pool_export(struct block block, CUpointer_attribute unused)
         DRIVER_CALL(cuMemPoolExportPointer, block.bare)(&(CUmemPoolPtrExportData){{0}}, block.start), 0};
 }
 
-/* Of the host pages that the block touches, as UCX asks for it. The value says whether it covers them. */
+/* Exports the block, widened to whole host pages as the call requires. The value says whether the file has
+ * that length. */
 static struct answer dma_buf(struct block block, CUpointer_attribute unused)
 {
     uint64_t page_bytes = (uint64_t)getpagesize();
